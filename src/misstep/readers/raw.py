@@ -1,0 +1,171 @@
+"""What every reader takes and gives.
+
+A container (``containers.py``) cuts a file into *records*, each one JSON text. A reader turns a batch of records
+into raw spans and events. It sets the columns that its format states outright and passes the rest on as
+attributes, from which ``misstep.conventions`` fills the columns that are still null.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import duckdb
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform
+
+#: Attribute name to the JSON text of its value (a string keeps its quotes).
+ATTRIBUTES = pa.map_(TEXT, TEXT)
+
+#: ``record`` numbers the rows of a batch from 0. ``text`` may be malformed, or of another format.
+RECORDS = pa.schema({"record": COUNT, "source_file": TEXT, "line": COUNT, "text": TEXT})
+
+
+def _raw(schema: pa.Schema) -> pa.Schema:
+    kept = [column for column in schema if column.name not in ("attributes", "position")]
+    return pa.schema([pa.field("record", COUNT), *kept, pa.field("attributes", ATTRIBUTES)])
+
+
+RAW_SPANS, RAW_EVENTS = _raw(STORED_SPANS), _raw(EVENTS.schema)
+
+
+@dataclass
+class Raw:
+    """The outcome of reading a batch. Columns that a table lacks are taken as null.
+
+    Rows stand in file order. Spans that share (``trace_id``, ``span_id``) are merged later, column by column.
+    A record that appears in none of the four fields is offered to the other readers, and else rejected.
+    """
+
+    spans: pa.Table = field(default_factory=RAW_SPANS.empty_table)
+    events: pa.Table = field(default_factory=RAW_EVENTS.empty_table)
+    rejects: dict[int, str] = field(default_factory=dict)  # record -> reason, which never quotes content
+    bookkeeping: list[int] = field(default_factory=list)  # records that rightly hold no span or event
+
+    def __post_init__(self) -> None:
+        self.spans, self.events = conform(self.spans, RAW_SPANS), conform(self.events, RAW_EVENTS)
+
+
+class Reader(NamedTuple):
+    """One file format."""
+
+    name: str
+    #: Whether one decoded record is of this format.
+    recognises: Callable[[dict[str, Any]], bool]
+    #: Reads a table of ``RECORDS``. The connection is private to the call, single-threaded and never spills.
+    read: Callable[[pa.Table, duckdb.DuckDBPyConnection], Raw]
+    #: Records only make sense together, so a batch is exactly one file, read again in full when it changes.
+    whole_file: bool = False
+
+
+class BadRecord(Exception):
+    """Raised for a record that cannot be used. The message must not quote the record."""
+
+
+class Rows:
+    """Collects spans and events from Python, for formats that are read one record at a time."""
+
+    def __init__(self) -> None:
+        self.spans: list[dict[str, Any]] = []
+        self.events: list[dict[str, Any]] = []
+        self.record = 0
+        self.source_file = ""
+
+    def span(self, **columns: Any) -> dict[str, Any]:
+        """Add a row of ``RAW_SPANS``, and return it for later changes.
+
+        ``attributes`` is a dict, ``started_at`` an aware datetime, and a text column takes any JSON value.
+        """
+        columns["record"] = self.record
+        self.spans.append(columns)
+        return columns
+
+    def event(self, **columns: Any) -> None:
+        """Add a row of ``RAW_EVENTS``, in the same way."""
+        self.events.append({**columns, "record": self.record})
+
+    def raw(self, rejects: dict[int, str] | None = None, bookkeeping: Iterable[int] = ()) -> Raw:
+        spans, events = _table(self.spans, RAW_SPANS), _table(self.events, RAW_EVENTS)
+        return Raw(spans, events, rejects or {}, list(bookkeeping))
+
+
+def record_by_record(
+    name: str,
+    recognises: Callable[[dict[str, Any]], bool],
+    convert: Callable[[dict[str, Any], Rows], None],
+) -> Reader:
+    """A reader that calls ``convert`` on each record that it recognises. A record loads whole or not at all."""
+
+    def read(records: pa.Table, _: duckdb.DuckDBPyConnection) -> Raw:
+        rows, rejects, bookkeeping = Rows(), {}, []
+        for rows.record, rows.source_file, value in decoded(records):
+            if not recognises(value):
+                continue
+            spans, events = len(rows.spans), len(rows.events)
+            try:
+                convert(value, rows)
+            except (BadRecord, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                del rows.spans[spans:], rows.events[events:]
+                stated = isinstance(error, BadRecord)
+                rejects[rows.record] = str(error) if stated else f"a field does not fit the {name} format"
+            else:
+                if (spans, events) == (len(rows.spans), len(rows.events)):
+                    bookkeeping.append(rows.record)
+        return rows.raw(rejects, bookkeeping)
+
+    return Reader(name, recognises, read)
+
+
+def decoded(records: pa.Table) -> Iterable[tuple[int, str, dict[str, Any]]]:
+    """The number, file and value of each record that is a JSON object."""
+    columns = (records[name].to_pylist() for name in ("record", "source_file", "text"))
+    for record, source_file, text in zip(*columns, strict=True):
+        try:
+            value = msgspec.json.decode(text)
+        except (msgspec.DecodeError, RecursionError):
+            continue
+        if isinstance(value, dict):
+            yield record, source_file, value
+
+
+def as_text(value: Any) -> str | None:
+    """A string as it is, and any other value as JSON."""
+    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def attribute_maps(attributes: Iterable[Mapping[str, Any] | None]) -> pa.MapArray:
+    """One ``ATTRIBUTES`` value per dict. Null values are left out."""
+    offsets, keys, values = [0], [], []
+    for members in attributes:
+        for key, value in (members or {}).items():
+            if value is not None:
+                keys.append(key)
+                values.append(msgspec.json.encode(value))
+        offsets.append(len(keys))
+    return pa.MapArray.from_arrays(offsets, pa.array(keys, TEXT), pa.array(values, pa.binary()).view(TEXT))
+
+
+def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
+    columns = {}
+    for name in set().union(*rows):
+        values, type_ = [row.get(name) for row in rows], schema.field(name).type
+        if type_ == ATTRIBUTES:
+            columns[name] = attribute_maps(values)
+        elif type_ == TEXT:
+            columns[name] = pa.array(map(as_text, values), TEXT)
+        elif pa.types.is_timestamp(type_):
+            columns[name] = pa.array(values, type_)
+        else:
+            numbers = pa.array(map(_number, values), pa.float64())
+            columns[name] = pc.cast(numbers, type_, safe=False)
+    return pa.table(columns) if rows else schema.empty_table()
+
+
+def _number(value: Any) -> float | None:
+    """A count or amount, however it was typed; what is not a plausible number is unknown."""
+    try:
+        return number if value is not None and abs(number := float(value)) < 2**53 else None
+    except (TypeError, ValueError, OverflowError):
+        return None

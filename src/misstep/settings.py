@@ -1,0 +1,49 @@
+"""``misstep.toml``. Each part of Misstep declares the shape of its own section and asks for it here."""
+
+import os
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+
+from misstep.errors import SettingsError
+
+FILE_NAME = "misstep.toml"
+SECTIONS = ("attributes", "checks", "detectors", "mapping", "prices", "redaction", "retention")
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The parsed settings file, or no settings at all."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    path: Path | None = None
+
+    @classmethod
+    def find(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        """Read ``path``, else ``$MISSTEP_SETTINGS``, else the nearest file at or above the working folder."""
+        nearby = (folder / FILE_NAME for folder in (Path.cwd(), *Path.cwd().parents))
+        chosen = path or os.environ.get("MISSTEP_SETTINGS") or next(filter(Path.is_file, nearby), None)
+        if chosen is None:
+            return cls()
+        file = Path(chosen).expanduser().resolve()
+        try:
+            values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise SettingsError(f"Cannot read {file}: {error}") from None
+        if unknown := sorted(set(values) - set(SECTIONS)):
+            raise SettingsError(f"{file} has no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}.")
+        return cls(values, file)
+
+    def section(self, name: str, shape: type[T], default: T) -> T:
+        """One section, checked against ``shape`` (anything that ``msgspec.convert`` takes)."""
+        if name not in self.values:
+            return default
+        try:
+            return msgspec.convert(self.values[name], shape, strict=False)
+        except msgspec.ValidationError as error:
+            raise SettingsError(f"{self.path or FILE_NAME}, section [{name}]: {error}") from None

@@ -1,0 +1,207 @@
+"""The public tables, declared once. Arrow schemas, views and the reference page all come from here."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+
+KINDS = ("agent", "user", "plan", "model", "tool", "retrieval", "guardrail", "approval", "eval", "other")
+LAYERS = ("input", "policy", "tool", "environment", "eval")
+OUTCOMES = ("success", "failure", "unknown")
+
+TEXT, COUNT, REAL, FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+TIME = pa.timestamp("us", "UTC")
+
+
+class Column(NamedTuple):
+    name: str
+    type: pa.DataType
+    meaning: str
+
+
+class Table(NamedTuple):
+    name: str
+    grain: str
+    columns: tuple[Column, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(column.name, column.type) for column in self.columns])
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """``table`` with exactly the columns of ``schema``; those that it lacks are null."""
+    present = set(table.column_names)
+    columns = [
+        table[field.name].cast(field.type) if field.name in present else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+_TRACE_ID = Column("trace_id", TEXT, "The run.")
+_ATTRIBUTES = Column("attributes", TEXT, "Everything else that was recorded, as one JSON object.")
+_LAYER = Column("layer", TEXT, "Who has to fix it: " + ", ".join(LAYERS) + ".")
+_CATEGORY = Column("category", TEXT, "What went wrong, within the layer.")
+_EVIDENCE = Column("evidence", TEXT, "A sentence that a person can check against the trace.")
+_USAGE = (
+    Column("input_tokens", COUNT, "Prompt tokens, cache reads and writes included."),
+    Column("output_tokens", COUNT, "Generated tokens, reasoning included."),
+    Column("cache_read_tokens", COUNT, "The part of the input that was read from a cache."),
+    Column("cache_write_tokens", COUNT, "The part of the input that was written to a cache."),
+    Column("cost_usd", REAL, "Cost in US dollars."),
+)
+USAGE = tuple(column.name for column in _USAGE)
+
+SPANS = Table(
+    "spans",
+    "step of a run, by (`trace_id`, `span_id`)",
+    (
+        _TRACE_ID,
+        Column("span_id", TEXT, "Unique within its run."),
+        Column("parent_id", TEXT, "The enclosing span. A span whose parent is not in the run is a root."),
+        Column("position", COUNT, "Order within the run, from 0: by start time, ties in file order."),
+        Column("name", TEXT, "As recorded."),
+        Column("kind", TEXT, "One of " + ", ".join(KINDS) + ". Each model call has exactly one `model` span."),
+        Column("started_at", TIME, "Null where the source has no clock."),
+        Column("duration_ms", REAL, "Null if the span never ended, or ended before it started."),
+        Column("status", TEXT, "`ok` or `error`. A tool result that reports an error counts as one."),
+        Column("error_type", TEXT, "Exception class or error code."),
+        Column("error_message", TEXT, "What the error said."),
+        Column("tool", TEXT, "The tool that was called."),
+        Column("model", TEXT, "The model that answered."),
+        Column("version", TEXT, "The version of this span's prompt, tool or grader."),
+        Column("input", TEXT, "Messages, arguments or a person's words: JSON if structured, else plain text."),
+        Column("output", TEXT, "Reply or result, in the same way."),
+        *_USAGE,
+        Column("finish_reason", TEXT, "Why the model stopped, as recorded."),
+        Column("tool_call_id", TEXT, "The model's id for the call that a tool span carries out."),
+        Column("response_id", TEXT, "The provider's id for a model's response."),
+        Column("message_index", COUNT, "For chat logs, the 0-based message; for a tool, the one that called it."),
+        _ATTRIBUTES,
+    ),
+)
+
+#: What a span says about its whole run. Kept beside each stored span, outside the view, so that a run can be
+#: summed up again when more of it arrives. ``run_tenant`` becomes ``traces.tenant``, and so on.
+RUN_FACTS = pa.schema(
+    {
+        "run_session_id": TEXT,
+        "run_suite": TEXT,
+        "run_task_id": TEXT,
+        "run_version": TEXT,
+        "run_tenant": TEXT,
+        "run_user_id": TEXT,
+        "run_stop_reason": TEXT,
+        "run_weight": REAL,
+        "run_source_file": TEXT,
+    }
+)
+STORED_SPANS = pa.unify_schemas([SPANS.schema, RUN_FACTS])
+
+EVENTS = Table(
+    "events",
+    "instant within a span",
+    (
+        _TRACE_ID,
+        Column("span_id", TEXT, "The span that it belongs to."),
+        Column("event_id", TEXT, "As recorded, else derived from the event's content."),
+        Column("type", TEXT, "The event's name."),
+        Column("occurred_at", TIME, "Null if not recorded."),
+        _ATTRIBUTES,
+    ),
+)
+
+TRACES = Table(
+    "traces",
+    "run",
+    (
+        _TRACE_ID,
+        Column("session_id", TEXT, "The conversation that the run is part of."),
+        Column("suite", TEXT, "The benchmark or application. Group tasks by (`suite`, `task_id`)."),
+        Column("task_id", TEXT, "As recorded, else derived from the opening request."),
+        Column("name", TEXT, "The name of the root span."),
+        Column("started_at", TIME, "The earliest start of a span."),
+        Column("duration_ms", REAL, "From the first start to the last end."),
+        Column("outcome", TEXT, "`success`, `failure` or `unknown`."),
+        Column("outcome_source", TEXT, "The strongest evidence: `label`, `evaluation`, `status` or `inferred`."),
+        Column("disputed", FLAG, "The evidence contradicts the grader's verdict."),
+        Column("stop_reason", TEXT, "Why the run ended."),
+        Column("version", TEXT, "The agent's version."),
+        Column("tenant", TEXT, "The customer that the run served."),
+        Column("user_id", TEXT, "The person that the run served."),
+        Column("model", TEXT, "The model that made most of the calls."),
+        Column("prompt_version", TEXT, "The versions on its model and plan spans."),
+        Column("tool_version", TEXT, "The versions on its tool spans."),
+        Column("grader_version", TEXT, "The versions on its eval spans."),
+        Column("span_count", COUNT, "Spans of every kind."),
+        Column("model_calls", COUNT, "Requests to a model, failed ones included."),
+        Column("tool_calls", COUNT, "Tool executions, failed ones included."),
+        Column("tool_errors", COUNT, "Tool executions that failed."),
+        *_USAGE,
+        Column("weight", REAL, "How many runs this one stands for under sampling; 1 by default."),
+        Column("source_file", TEXT, "The file that the run was read from."),
+        Column("attributes", TEXT, "The root span's attributes and any joined ones, as one JSON object."),
+    ),
+)
+
+FINDINGS = Table(
+    "findings",
+    "anomaly, in any run",
+    (
+        _TRACE_ID,
+        Column("span_id", TEXT, "Where it shows."),
+        _LAYER,
+        _CATEGORY,
+        Column("recovered", FLAG, "The run got past it."),
+        _EVIDENCE,
+        Column("template", TEXT, "For errors, the message with ids and numbers masked."),
+    ),
+)
+
+FAILURES = Table(
+    "failures",
+    "failed run",
+    (
+        _TRACE_ID,
+        Column("span_id", TEXT, "The root cause; null if there is no evidence for one."),
+        Column("layer", TEXT, "Who has to fix it: " + ", ".join(LAYERS) + ", or `unknown`."),
+        _CATEGORY,
+        _EVIDENCE,
+        Column("confidence", REAL, "From 0 to 1: higher is right more often."),
+        Column("source", TEXT, "`rule` or `label`."),
+        Column("fix", TEXT, "The usual remedy."),
+        Column("step", TEXT, "The tool, or else the kind of span, at the root cause."),
+    ),
+)
+
+LABELS = Table(
+    "labels",
+    "labelled run: a person's latest verdict",
+    (
+        _TRACE_ID,
+        Column("span_id", TEXT, "The root cause, if they named one."),
+        Column("outcome", TEXT, "Null leaves the outcome as it was."),
+        _LAYER,
+        _CATEGORY,
+        Column("note", TEXT, "Free text, redacted like a trace."),
+        Column("author", TEXT, "Who said so."),
+        Column("labelled_at", TIME, "When."),
+        Column("sampled", FLAG, "The run was drawn at random, so it can correct the rules' shares."),
+    ),
+)
+
+REJECTS = Table(
+    "rejects",
+    "unreadable record",
+    (
+        Column("source_file", TEXT, "The file that holds it."),
+        Column("line", COUNT, "The line where it starts, from 1."),
+        Column("reason", TEXT, "Why it could not be read. Never quotes the record."),
+    ),
+)
+
+PUBLIC = (SPANS, EVENTS, TRACES, FINDINGS, FAILURES, LABELS, REJECTS)
