@@ -1,0 +1,97 @@
+"""Attribute maps (``raw.ATTRIBUTES``) in bulk: from JSON objects, side by side, and back to JSON."""
+
+from collections.abc import Mapping
+
+import duckdb
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.engine import query
+from misstep.sqltext import literal
+from misstep.tables import TEXT
+
+
+def members(
+    json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, path: str = "$"
+) -> pa.MapArray:
+    """The members of the object at ``path`` in each text. Anything but an object has none; nulls are left out."""
+    # Two list-valued calls are three times faster than one cast to MAP, and they accept a repeated key.
+    found = query(
+        con,
+        f"select try(json_keys(text, {literal(path)})) as keys,"
+        f" try(json_extract(text, {literal(path + '.*')}))::varchar[] as items from texts",
+        texts=pa.table({"text": json_texts}),
+    )
+    return from_lists(found["keys"], found["items"])
+
+
+def from_lists(keys: pa.ChunkedArray, items: pa.ChunkedArray) -> pa.MapArray:
+    """Maps from a list of keys and an equally long list of JSON texts per row."""
+    keys, items = keys.combine_chunks(), items.combine_chunks().flatten()
+    rows = pc.list_parent_indices(keys).to_numpy()
+    known = pc.not_equal(items, "null")
+    if known.true_count == len(items):
+        return from_entries(len(keys), rows, keys.flatten(), items)
+    return from_entries(
+        len(keys), pc.filter(rows, known).to_numpy(), keys.flatten().filter(known), items.filter(known)
+    )
+
+
+def from_columns(columns: Mapping[str, pa.Array | pa.ChunkedArray], length: int) -> pa.MapArray:
+    """Maps from one column of JSON texts per key."""
+    maps = []
+    for key, column in columns.items():
+        rows = pc.indices_nonzero(pc.fill_null(pc.not_equal(column, "null"), False))
+        items = pa.chunked_array(column.take(rows)) if isinstance(column, pa.Array) else column.take(rows)
+        keys = pa.repeat(pa.scalar(key, TEXT), len(rows))
+        maps.append(from_entries(length, rows.to_numpy().astype(np.int64), keys, items.combine_chunks()))
+    nothing = pa.nulls(0, TEXT)
+    return concat(*maps) if maps else from_entries(length, np.zeros(0, np.int64), nothing, nothing)
+
+
+def from_entries(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array) -> pa.MapArray:
+    """``length`` maps from their entries, which stand in order of ``rows``."""
+    offsets = np.zeros(length + 1, np.int32)
+    np.cumsum(np.bincount(rows, minlength=length), out=offsets[1:])
+    return pa.MapArray.from_arrays(offsets, keys, items.cast(TEXT))
+
+
+def entries(maps: pa.MapArray | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array, pa.Array]:
+    """The row, key and item of every entry."""
+    maps = maps.combine_chunks() if isinstance(maps, pa.ChunkedArray) else maps
+    offsets = maps.offsets.to_numpy()
+    span = slice(offsets[0], offsets[-1])
+    return np.repeat(np.arange(len(maps)), np.diff(offsets)), maps.keys[span], maps.items[span]
+
+
+def concat(*maps: pa.MapArray | pa.ChunkedArray) -> pa.MapArray:
+    """Each row's entries from all of ``maps``, in that order. Where a key repeats, lookups find the first."""
+    parts = [entries(one) for one in maps]
+    parts = [part for part in parts if len(part[0])] or parts[:1]
+    if len(parts) == 1:
+        return from_entries(len(maps[0]), *parts[0])
+    rows, keys, items = zip(*parts, strict=True)
+    all_rows = np.concatenate(rows)
+    order = np.argsort(all_rows, kind="stable")
+    return from_entries(
+        len(maps[0]), all_rows, pa.concat_arrays(keys).take(order), pa.concat_arrays(items).take(order)
+    )
+
+
+def to_json(maps: pa.MapArray | pa.ChunkedArray) -> pa.Array:
+    """Each map as one JSON object. Of a repeated key, the first entry is kept."""
+    rows, keys, items = entries(maps)
+    encoded = keys.dictionary_encode()
+    codes = encoded.indices.to_numpy()
+    pairs = rows * len(encoded.dictionary) + codes
+    if (np.diff(np.sort(pairs)) == 0).any():
+        first = np.sort(np.unique(pairs, return_index=True)[1])
+        rows, codes, items = rows[first], codes[first], items.take(first)
+    quoted = pa.array([msgspec.json.encode(key) for key in encoded.dictionary.to_pylist()], TEXT)
+    fields = pc.binary_join_element_wise(quoted.take(codes), pc.fill_null(items, "null"), ":")
+    offsets = np.searchsorted(rows, np.arange(len(maps) + 1)).astype(np.int32)
+    return pc.binary_join_element_wise(
+        "{", pc.binary_join(pa.ListArray.from_arrays(offsets, fields), ","), "}", ""
+    )
