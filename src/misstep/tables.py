@@ -42,6 +42,11 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
+def with_columns(table: pa.Table, /, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """``table`` with these columns replaced or added."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
+
+
 _TRACE_ID = Column("trace_id", TEXT, "The run.")
 _ATTRIBUTES = Column("attributes", TEXT, "Everything else that was recorded, as one JSON object.")
 _LAYER = Column("layer", TEXT, "Who has to fix it: " + ", ".join(LAYERS) + ".")
@@ -81,6 +86,7 @@ SPANS = Table(
         ),
         Column("output", TEXT, "Reply or result, in the same way."),
         *_USAGE,
+        Column("cost_estimated", FLAG, "The cost was worked out from tokens and prices, not recorded."),
         Column("finish_reason", TEXT, "Why the model stopped, as recorded."),
         Column("tool_call_id", TEXT, "The model's id for the call that a tool span carries out."),
         Column("response_id", TEXT, "The provider's id for a model's response."),

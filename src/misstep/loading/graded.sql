@@ -1,0 +1,17 @@
+-- `runs`, one row per run as before, with joined grades in place of what the traces recorded.
+create view runs as
+select run.* replace (
+    coalesce(grade.outcome, run.outcome) as outcome,
+    if(grade.outcome is null, run.outcome_source, 'evaluation') as outcome_source,
+    coalesce(grade.attributes ->> 'suite', run.suite) as suite,
+    coalesce(grade.attributes ->> 'task_id', run.task_id) as task_id,
+    coalesce(grade.attributes ->> 'version', run.version) as version,
+    coalesce(grade.attributes ->> 'tenant', run.tenant) as tenant,
+    coalesce(grade.attributes ->> 'user_id', run.user_id) as user_id,
+    coalesce(grade.attributes ->> 'session_id', run.session_id) as session_id,
+    coalesce(grade.attributes ->> 'model', run.model) as model,
+    coalesce(try_cast(grade.attributes ->> 'weight' as double), run.weight) as weight,
+    if(grade.attributes is null, run.attributes, json_merge_patch(run.attributes, grade.attributes)::varchar) as attributes
+)
+from recorded_runs as run
+left join grades as grade using (trace_id)

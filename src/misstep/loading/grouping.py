@@ -1,0 +1,127 @@
+"""Between stages 1 and 2: which runs are worked on together.
+
+A run can straddle files and arrive late, so a stored segment that holds part of a changed run is taken apart and
+grouped again with the new batches. Runs stay with their neighbours in the source, so that a group reads few files
+and a new day leaves the rest of the week alone.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from misstep import engine
+from misstep.loading import folding
+from misstep.loading.staging import Batch
+from misstep.sqltext import sql_file
+from misstep.store import Commit
+from misstep.store.folder import read_parquet
+from misstep.tables import TEXT, TIME
+
+#: Bytes of Arrow data in a group. A worker needs several times this much memory.
+GROUP_BYTES = 80 << 20
+#: So many small segments, from frequent small loads, are merged into one.
+_SMALL_SEGMENTS = 8
+
+#: Runs that were deleted, or whose content was. ``run`` is the MD5 of the trace id.
+DELETIONS = pa.schema({"run": TEXT, "what": TEXT, "deleted_at": TIME})
+_ADOPTIONS = pa.schema({"trace_id": TEXT, "span_id": TEXT, "new_trace_id": TEXT, "new_parent_id": TEXT})
+_CANDIDATE_COLUMNS = (
+    ["trace_id", "span_id", "parent_id", "name", "kind", "started_at", "duration_ms", "status", "model", "response_id"]
+)
+
+
+class Group(NamedTuple):
+    """A unit of work for stage 2."""
+
+    files: list[tuple[Path, Path]]  # spans and events, oldest first; they may hold other runs too
+    runs: pa.Table  # trace_id, content_deleted
+    adoptions: pa.Table  # stray spans among them, and the run that each belongs to
+
+
+def regroup(
+    commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection
+) -> list[Group]:
+    """Groups for ``batches`` and for the stored runs in ``changed``. Their old segments leave the commit."""
+    adoptions = _adoptions(commit, batches, con)
+    ids = [
+        changed["trace_id"],
+        adoptions["trace_id"],
+        adoptions["new_trace_id"],
+        *(b.runs["trace_id"] for b in batches),
+    ]
+    touched = _segments_holding(commit, pa.table({"trace_id": pa.chunked_array(_chunks(ids), TEXT)}), con)
+
+    files = [(commit.file("spans", segment), commit.file("events", segment)) for segment in touched]
+    contents = [read_parquet(commit.file("contents", segment)) for segment in touched]
+    for segment in touched:
+        commit.drop_segment(segment)
+    files += [(batch.spans, batch.events) for batch in batches]
+    contents += [batch.runs for batch in batches]
+    if not files:
+        return []
+
+    places = np.repeat(np.arange(len(files)), [len(runs) for runs in contents])
+    con.execute(f"set variable group_bytes = {GROUP_BYTES}")
+    planned = engine.query(
+        con,
+        sql_file(__package__, "groups.sql"),
+        parts=pa.concat_tables(contents).append_column("file", pa.array(places)),
+        adoptions=adoptions,
+        deletions=commit.read("deletions", DELETIONS),
+    )
+    return [
+        Group([files[place] for place in row["files"].as_py()], pa.table(row["runs"].values), adoptions)
+        for row in planned.to_struct_array()
+    ]
+
+
+def _chunks(columns: list[pa.ChunkedArray]) -> list[pa.Array]:
+    return [chunk for column in columns for chunk in column.chunks]
+
+
+def _segments_holding(commit: Commit, runs: pa.Table, con: duckdb.DuckDBPyConnection) -> list[str]:
+    sizes = commit.manifest.segments
+    if not sizes or not len(runs):
+        return []
+    sql = f"select distinct file_index from {engine.parquet(commit.files('contents'))} where trace_id in (from runs)"
+    stored = commit.manifest.tables["contents"]
+    touched = {stored[place] for place in engine.query(con, sql, runs=runs).column(0).to_pylist()}
+    small = {segment for segment, size in sizes.items() if size < GROUP_BYTES / _SMALL_SEGMENTS}
+    return [
+        segment
+        for segment in sizes
+        if segment in touched or (segment in small and len(small) >= _SMALL_SEGMENTS)
+    ]
+
+
+def _adoptions(commit: Commit, batches: Sequence[Batch], con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """Model calls that an SDK recorded as traces of their own, with the run that each was made in."""
+    stored = [
+        f"select {', '.join(_CANDIDATE_COLUMNS)} from {engine.parquet([file])}"
+        for file in commit.files("spans")
+    ]
+    lone = f"select 1 from ({' union all '.join(stored)}) where kind = 'model' and parent_id is null limit 1"
+    if not batches or not (
+        any(batch.has_lone_model_call for batch in batches) or (stored and con.sql(lone).fetchall())
+    ):
+        return _ADOPTIONS.empty_table()
+    con.register(
+        "staged", pa.concat_tables(read_rows(batch.spans).select(_CANDIDATE_COLUMNS) for batch in batches)
+    )
+    con.execute(
+        f"create view candidates as from ({' union all '.join(['from staged', *stored])}) where kind = 'model'"
+    )
+    return folding.adoptions(con).select(_ADOPTIONS.names).cast(_ADOPTIONS)
+
+
+def read_rows(path: Path) -> pa.Table:
+    """A stored or a staged file. A staged one is mapped, so that columns which are not used cost nothing."""
+    return (
+        read_parquet(path)
+        if path.suffix == ".parquet"
+        else pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+    )

@@ -1,0 +1,86 @@
+"""The store's record of its sources: how far each file was read, and what in it was rejected."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from misstep.loading import staging
+from misstep.loading.sources import MARKS, Mark, with_news
+from misstep.loading.staging import Piece, PieceReport
+from misstep.loading.summary import LoadSummary
+from misstep.redaction import Redactor
+from misstep.settings import Settings
+from misstep.store import Commit
+from misstep.tables import REJECTS, TEXT
+
+
+class Ledger:
+    """Decides what a load reads, and afterwards writes down what it did read."""
+
+    def __init__(self, commit: Commit, summary: LoadSummary) -> None:
+        self._commit, self._summary = commit, summary
+        self._marks = {row["file"]: Mark(**row) for row in commit.read("sources", MARKS).to_pylist()}
+        self._before: dict[Path, Mark] = {}
+        #: How to read the first file whose format was unknown.
+        self.advice = ""
+
+    def unread(self, files: Sequence[Path], settings: Settings, redactor: Redactor) -> list[Piece]:
+        """The pieces of ``files`` that the store has not seen."""
+        paths = pa.array([os.fsencode(file).decode(errors="replace") for file in files], TEXT)
+        found = []
+        for file, name in zip(files, redactor.texts(paths).to_pylist(), strict=True):
+            try:
+                source = with_news(file, self._marks)
+            except OSError as error:
+                self._summary.skipped[name] = f"it cannot be read ({error.strerror})"
+                continue
+            if not file.is_file():
+                self._summary.skipped[name] = "it is not a regular file"
+            elif source is None:
+                self._summary.unchanged += 1
+            else:
+                self._before[file] = source.mark
+                found += staging.pieces(source, name, settings)
+        return found
+
+    def record(self, results: Iterable[tuple[Piece, PieceReport]]) -> None:
+        """Note what became of each piece. The pieces of a file come in order."""
+        by_source: dict[object, list[tuple[Piece, PieceReport]]] = defaultdict(list)
+        for piece, report in results:
+            by_source[piece.content if isinstance(piece.content, Path) else piece.name].append(
+                (piece, report)
+            )
+        rejects, read_after = [], {}
+        for source, parts in by_source.items():
+            name, first, last = parts[0][0].name, parts[0][1], parts[-1][1]
+            if first.format is None:
+                # Not marked as read, since a mapping or a later version may know its format.
+                self._summary.skipped[name] = first.skipped or "it holds no records"
+                self.advice = self.advice or first.advice
+                continue
+            self._summary.formats[first.format] += 1
+            mark = self._before.get(source) if isinstance(source, Path) else None
+            lines = read_after[name] = mark.whole_lines if mark else 0
+            for _, report in parts:
+                rejects += [(name, lines + line, reason) for line, reason in sorted(report.rejects)]
+                lines += report.whole_lines
+            if mark and all(report.format for _, report in parts):
+                resume = {"whole_bytes": last.whole_bytes, "whole_lines": lines, "digest": last.digest}
+                self._marks[mark.file] = mark._replace(**resume) if last.whole_bytes else Mark(*mark[:3])
+        if read_after:
+            self._save(rejects, read_after)
+
+    def _save(self, rejects: list[tuple[str, int, str]], read_after: dict[str, int]) -> None:
+        self._summary.rejected = len(rejects)
+        self._summary.first_reject = "{}, line {}: {}".format(*rejects[0]) if rejects else ""
+        # An earlier reject is dropped if its line was read again, as a half-written one is.
+        earlier = self._commit.read("rejects", REJECTS.schema).to_pylist()
+        rows = [row for row in earlier if row["line"] <= read_after.get(row["source_file"], row["line"])]
+        rows += [dict(zip(REJECTS.names, reject, strict=True)) for reject in rejects]
+        self._commit.replace("rejects", pa.Table.from_pylist(rows, REJECTS.schema))
+        self._commit.replace(
+            "sources", pa.Table.from_pylist([m._asdict() for m in self._marks.values()], MARKS)
+        )

@@ -1,0 +1,150 @@
+"""The stages in order, inside one commit."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from misstep import engine
+from misstep.errors import LoadError, StoreError
+from misstep.loading import concluding, grouping, segments, staging
+from misstep.loading.ledger import Ledger
+from misstep.loading.sources import find_files
+from misstep.loading.summary import LoadSummary, skipped_lines
+from misstep.loading.workers import Workers, workers
+from misstep.redaction import Redactor
+from misstep.settings import Settings
+from misstep.store import Commit, Store
+from misstep.store.folder import new_id
+from misstep.tables import TEXT
+
+NO_RUNS = pa.schema({"trace_id": TEXT}).empty_table()
+
+
+def load(
+    store: Store,
+    sources: Sequence[str | os.PathLike[str] | pa.Table],
+    settings: Settings,
+    *,
+    cluster: Any = None,
+    progress: bool = True,
+) -> LoadSummary:
+    """Add what is new in ``sources`` to ``store``: all of it or, on any error, none."""
+    started, summary = time.perf_counter(), LoadSummary()
+    files = find_files(source for source in sources if not isinstance(source, pa.Table))
+    tables = [source for source in sources if isinstance(source, pa.Table)]
+    redactor = Redactor.from_settings(settings)
+    with writing(store) as commit, workers(cluster, progress) as pool:
+        commit.use_key(redactor.fingerprint)
+        ledger = Ledger(commit, summary)
+        pieces = ledger.unread(files, settings, redactor)
+        pieces += [
+            staging.Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)
+        ]
+        units = list(staging.units(pieces))
+        calls = [
+            (unit, commit.work / f"staged.{number}", settings, redactor) for number, unit in enumerate(units)
+        ]
+        staged = pool.run("Reading", 55, staging.stage, calls)
+        ledger.record(zip(pieces, (report for result in staged for report in result.reports), strict=True))
+
+        counts = sum((result.counts for result in staged), Counter[str]())
+        batches = [batch for result in staged for batch in result.batches]
+        if (
+            not counts["spans"]
+            and not summary.unchanged
+            and not (summary.formats and commit.manifest.segments)
+        ):
+            raise LoadError(_nothing_usable(summary, ledger.advice))
+        spans_before, runs_before = _stored(commit, "spans"), _stored(commit, "runs")
+        if batches:
+            rebuild(commit, settings, pool, batches=batches)
+        summary.spans, summary.runs = (
+            _stored(commit, "spans") - spans_before,
+            _stored(commit, "runs") - runs_before,
+        )
+    summary.records, summary.bookkeeping = counts["records"], counts["bookkeeping"]
+    summary.duplicates, summary.unread_times = counts["spans"] - summary.spans, counts["unread_times"]
+    summary.seconds = time.perf_counter() - started
+    return summary
+
+
+def rediagnose(store: Store, settings: Settings, detectors: Sequence[Callable[..., Any]] = ()) -> None:
+    """Run stages 2 and 3 again on what is stored, under today's settings and rules."""
+    with writing(store) as commit, workers() as pool:
+        rebuild(
+            commit,
+            settings,
+            pool,
+            changed=commit.read("contents", staging.RUN_SIZES),
+            detectors=detectors,
+            afresh=True,
+        )
+
+
+def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
+    """Keep outcomes and attributes from elsewhere (``concluding.GRADES``). Later ones win, field by field."""
+    redactor = Redactor.from_settings(settings)
+    grades = grades.select(concluding.GRADES.names).cast(concluding.GRADES)
+    grades = grades.set_column(2, "attributes", redactor.texts(grades["attributes"].combine_chunks()))
+    merge = """
+        select trace_id, coalesce(new.outcome, old.outcome) as outcome,
+            json_merge_patch(coalesce(old.attributes, '{}'), coalesce(new.attributes, '{}'))::varchar as attributes
+        from old full join (select distinct on (trace_id) * from new) as new using (trace_id)"""
+    with writing(store) as commit, engine.connect() as con:
+        commit.use_key(redactor.fingerprint)
+        commit.replace(
+            "grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades)
+        )
+        concluding.conclude(commit, None, settings)
+
+
+def rebuild(
+    commit: Commit,
+    settings: Settings,
+    pool: Workers,
+    *,
+    batches: Sequence[staging.Batch] = (),
+    changed: pa.Table = NO_RUNS,
+    detectors: Sequence[Callable[..., Any]] = (),
+    afresh: bool = False,
+) -> None:
+    """Stages 2 and 3, for new ``batches`` and ``changed`` stored runs. ``afresh`` reuses no earlier conclusion."""
+    with engine.connect(spill_to=commit.work / "spill") as con:
+        groups = grouping.regroup(commit, batches, changed, con)
+    calls = [(group, new_id(), commit.work, settings, detectors) for group in groups]
+    for segment in pool.run("Examining", 35, segments.build, calls):
+        commit.add_segment(*segment)
+    pool.announce("Comparing runs")
+    examined = pa.concat_tables([NO_RUNS, *(group.runs.select(["trace_id"]) for group in groups)])
+    concluding.conclude(commit, None if afresh else examined, settings)
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[Commit]:
+    """A commit whose failure to write, as on a full disk, is reported as such."""
+    try:
+        with store.commit() as commit:
+            yield commit
+    except (OSError, duckdb.IOException) as error:
+        raise StoreError(f"Could not write to {store.path}, which is as it was before: {error}") from error
+
+
+def _stored(commit: Commit, table: str) -> int:
+    return sum(pq.read_metadata(file).num_rows for file in commit.files(table))
+
+
+def _nothing_usable(summary: LoadSummary, advice: str) -> str:
+    if summary.rejected:
+        lines = [f"Found no usable span: {summary.rejected:,} rejected. First: {summary.first_reject}"]
+    elif summary.formats:
+        lines = ["Found no spans: the files hold only events or bookkeeping."]
+    else:
+        lines = ["Found no traces." if summary.skipped else "Found no files to read."]
+    return "\n".join([*lines, *skipped_lines(summary.skipped), advice]).strip()

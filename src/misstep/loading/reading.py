@@ -1,0 +1,129 @@
+"""From records to raw spans, with every record accounted for."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.readers.raw import Raw, Reader
+from misstep.tables import TEXT
+
+#: How many records may be damaged or foreign before a file is taken not to hold traces.
+_TRIES = 1000
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def utf8(texts: pa.Array) -> tuple[pa.Array, list[int]]:
+    """Binary records as text, and the places of those that are not UTF-8, which are left out."""
+    try:
+        return _wrapped(texts.cast(TEXT)), []
+    except pa.ArrowInvalid:
+        decoded = [_decode(text) for text in texts.to_pylist()]
+        bad = [place for place, text in enumerate(decoded) if text is None]
+        return _wrapped(pa.array(decoded, TEXT).drop_null()), bad
+
+
+def _decode(text: bytes) -> str | None:
+    try:
+        return text.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def _wrapped(texts: pa.Array) -> pa.Array:
+    """A record that is a bare list is taken for a list of messages, so that readers only meet objects."""
+    is_list = pc.starts_with(texts, "[")
+    if not is_list.true_count:
+        return texts
+    return pc.if_else(is_list, pc.binary_join_element_wise('{"messages":', texts, "}", ""), texts)
+
+
+def objects(texts: pa.Array) -> Iterator[dict[str, Any]]:
+    """The first few records that are JSON objects."""
+    for text in texts[:_TRIES]:
+        if isinstance(value := _parse(text.as_py()), dict):
+            yield value
+
+
+def reader_for(texts: pa.Array, readers: Sequence[Reader]) -> Reader | None:
+    """The reader of the first record that any reader knows."""
+    return next((reader for value in objects(texts) for reader in readers if reader.recognises(value)), None)
+
+
+def read(records: pa.Table, reader: Reader, readers: Sequence[Reader], con: duckdb.DuckDBPyConnection) -> Raw:
+    """Read ``records`` so that each is stored, noted as bookkeeping or rejected.
+
+    What ``reader`` leaves gets a second, slower chance: it may be odd but usable JSON, or of another format.
+    """
+    parts = [reader.read(records, con)]
+    rejects: dict[int, str] = {}
+    tidied: dict[Reader, dict[int, str]] = {}
+    for record in _unaccounted(len(records), parts):
+        value = _parse(records["text"][record].as_py())
+        if not isinstance(value, dict):
+            rejects[record] = value.reason if isinstance(value, _Broken) else "not a JSON object"
+        elif taker := next((other for other in (reader, *readers) if other.recognises(value)), None):
+            tidied.setdefault(taker, {})[record] = _SURROGATE.sub(
+                "\ufffd", json.dumps(value, ensure_ascii=False)
+            )
+        else:
+            rejects[record] = f"lacks the ids or fields that a record in the {reader.name} format has"
+    for taker, texts in tidied.items():
+        rows = (
+            records.take(list(texts))
+            .drop_columns("text")
+            .append_column("text", pa.array(texts.values(), TEXT))
+        )
+        parts.append(taker.read(rows, con))
+    for part in parts:
+        rejects |= part.rejects
+    for record in _unaccounted(len(records), parts):
+        rejects.setdefault(record, "has no trace id, or nothing that can be read as a span")
+
+    spans, events = (pa.concat_tables(getattr(part, name) for part in parts) for name in ("spans", "events"))
+    if len(parts) > 1:
+        spans, events = spans.sort_by("record"), events.sort_by("record")
+    spans = _with_ids(spans, "trace_id", "a span has no trace id", rejects)
+    spans = _with_ids(spans, "span_id", "a span has no span id", rejects)
+    events = _with_ids(events, "trace_id", "an event has no trace id", rejects)
+    return Raw(spans, events, rejects, [record for part in parts for record in part.bookkeeping])
+
+
+def _unaccounted(count: int, parts: list[Raw]) -> list[int]:
+    left = np.ones(count, bool)
+    for part in parts:
+        left[part.spans["record"].to_numpy()] = left[part.events["record"].to_numpy()] = False
+        left[[*part.rejects, *part.bookkeeping]] = False
+    return np.flatnonzero(left).tolist()
+
+
+def _with_ids(rows: pa.Table, column: str, reason: str, rejects: dict[int, str]) -> pa.Table:
+    lacking = pc.fill_null(pc.equal(rows[column], ""), True)
+    if not pc.any(lacking).as_py():
+        return rows
+    rejects.update(dict.fromkeys(rows["record"].filter(lacking).to_pylist(), reason))
+    return rows.filter(pc.invert(lacking))
+
+
+class _Broken:
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+def _parse(text: str) -> Any:
+    """Python's own lenient reading: NaN becomes null, and control characters and lone surrogates pass."""
+    try:
+        return json.loads(text.lstrip("\ufeff\0"), strict=False, parse_constant=lambda _: None)
+    except json.JSONDecodeError as error:
+        return _Broken(
+            f"not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
+        )
+    except RecursionError:
+        return _Broken("nested more deeply than can be read (about 1,000 levels)")
+    except ValueError:
+        return _Broken("holds a number of more than 4,300 digits")

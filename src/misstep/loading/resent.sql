@@ -1,0 +1,28 @@
+-- One row per span, from all of its `copies`, whose `position` is their order of arrival.
+-- Each column comes from the best copy that has it: the one that ran longest, since a span that is sent while
+-- still open is shorter, and then the one that came last. arg_max passes over nulls.
+with ranked as (
+    select
+        * replace (nullif(kind, 'other') as kind, nullif(attributes, '{}') as attributes),
+        row_number() over (partition by trace_id, span_id order by duration_ms nulls first, position) as rank
+    from copies
+),
+merged as (
+    select
+        trace_id,
+        span_id,
+        min(position) as position,
+        arg_min(run_source_file, position) as run_source_file,
+        arg_max(columns(* exclude (trace_id, span_id, position, run_source_file, rank, cost_estimated)), rank),
+        -- A recorded cost has no flag, and must not inherit that of an estimate which it replaces.
+        arg_max(coalesce(cost_estimated, false), rank) filter (cost_usd is not null) as cost_estimated
+    from ranked
+    group by trace_id, span_id
+)
+select * replace (
+    coalesce(kind, 'other') as kind,
+    coalesce(attributes, '{}') as attributes,
+    if(status = 'error', error_type, null) as error_type,
+    if(status = 'error', error_message, null) as error_message
+)
+from merged

@@ -1,0 +1,73 @@
+"""Stage 2: a group of whole runs is merged, counted and examined, and becomes a segment of the store."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep import diagnosis, engine
+from misstep.loading import folding, merging
+from misstep.loading.grouping import Group, read_rows
+from misstep.loading.staging import run_sizes
+from misstep.settings import Settings
+from misstep.sqltext import sql_file
+from misstep.store.folder import pending_file, write_parquet
+from misstep.tables import EVENTS, STORED_SPANS, TRACES, conform, with_columns
+
+
+class Segment(NamedTuple):
+    id: str
+    size: int
+    tables: list[str]
+
+
+def build(
+    group: Group, segment: str, work: Path, settings: Settings, detectors: Sequence[Callable[..., Any]] = ()
+) -> Segment:
+    """Do one unit of work. Its files are named after ``segment``, so doing it twice does no harm."""
+    with engine.connect(threads=1) as con:
+        spans = _gather(group, [spans for spans, _ in group.files], STORED_SPANS)
+        events = _gather(group, [events for _, events in group.files], EVENTS.schema)
+        spans, events = _adopt(spans, group.adoptions), _adopt(events, group.adoptions)
+        spans, events = merging.ordered_spans(spans, con), merging.ordered_events(events, con)
+        spans, events = folding.fold(spans, events, con)
+        tables = diagnosis.examine(spans, events, _runs(spans, con), con, settings)
+    tables |= {"spans": spans, "events": events, "contents": run_sizes(spans, events)}
+    for name, rows in tables.items():
+        write_parquet(rows, pending_file(work, name, segment))
+    return Segment(segment, spans.nbytes + events.nbytes, list(tables))
+
+
+def _gather(group: Group, files: list[Path], schema: pa.Schema) -> pa.Table:
+    """The group's rows from each file in turn."""
+    ours = group.runs["trace_id"].combine_chunks()
+    parts = []
+    for rows in map(read_rows, files):
+        wanted = pc.is_in(rows["trace_id"], ours)
+        parts.append(conform(rows if pc.all(wanted).as_py() else rows.filter(wanted), schema))
+    return pa.concat_tables(parts)
+
+
+def _adopt(rows: pa.Table, adoptions: pa.Table) -> pa.Table:
+    """Move each stray trace into the run that it belongs to."""
+    if not len(adoptions):
+        return rows
+    adoption = adoptions.take(pc.index_in(rows["trace_id"], adoptions["trace_id"].combine_chunks()))
+    if "parent_id" in rows.column_names:
+        is_root = pc.fill_null(pc.equal(rows["span_id"], adoption["span_id"]), False)
+        rows = with_columns(rows, parent_id=pc.if_else(is_root, adoption["new_parent_id"], rows["parent_id"]))
+    return with_columns(rows, trace_id=pc.coalesce(adoption["new_trace_id"], rows["trace_id"]))
+
+
+def _runs(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """A row of ``traces`` for each run, as yet without an outcome."""
+    steps = with_columns(
+        spans.drop_columns(["input", "output", "attributes"]), row=pa.array(np.arange(len(spans)))
+    )
+    runs = engine.query(con, sql_file(__package__, "runs.sql"), steps=steps)
+    roots = spans.select(["name", "attributes"]).take(runs["root"])
+    return conform(with_columns(runs, name=roots["name"], attributes=roots["attributes"]), TRACES.schema)

@@ -1,0 +1,289 @@
+"""Stage 1: a few pieces of source files become redacted Arrow files in the commit's work folder."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep import conventions, engine, readers
+from misstep.loading import reading
+from misstep.loading.sources import Source, digest
+from misstep.readers import members
+from misstep.readers.containers import Container, Unreadable, table_blocks
+from misstep.readers.framing import BLOCK_BYTES, Block
+from misstep.readers.native import UNREAD_TIME
+from misstep.readers.raw import Reader
+from misstep.redaction import Redactor
+from misstep.settings import Settings
+from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform, with_columns
+
+_FILES_PER_UNIT = 2000
+
+#: The runs in a batch or a segment, with roughly how many bytes each takes.
+RUN_SIZES = pa.schema({"trace_id": TEXT, "size": COUNT})
+
+
+class Piece(NamedTuple):
+    """The lines of a file that start in ``start:end``, all of any other file, or a table in memory."""
+
+    name: str  # as shown in source_file
+    content: Path | pa.Table
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+
+@dataclass
+class PieceReport:
+    """What became of a piece. Lines count from the piece's start."""
+
+    format: str | None = None
+    skipped: str | None = None
+    advice: str = ""
+    rejects: list[tuple[int, str]] = field(default_factory=list)
+    whole_bytes: int = 0  # where the next load can resume; 0 if it cannot
+    whole_lines: int = 0
+    digest: str = ""
+
+
+class Batch(NamedTuple):
+    """Staged spans and events, as Arrow files."""
+
+    spans: Path
+    events: Path
+    runs: pa.Table  # RUN_SIZES
+    has_lone_model_call: bool
+
+
+@dataclass
+class Staged:
+    reports: list[PieceReport]
+    batches: list[Batch] = field(default_factory=list)
+    counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, events, unread_times
+
+
+def pieces(source: Source, name: str, settings: Settings) -> list[Piece]:
+    """A large file of lines is cut at line breaks, so that several workers can read it."""
+    start, size = source.mark.whole_bytes, source.mark.size
+    cuts = [start]
+    if size - start > 2 * BLOCK_BYTES and _can_cut(source.path, settings):
+        with source.path.open("rb") as file:
+            while file.seek(cuts[-1] + BLOCK_BYTES) < size - BLOCK_BYTES:
+                while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
+                    pass
+                cuts.append(file.tell())
+    ranges = itertools.pairwise([*(cut for cut in cuts if cut < size or cut == start), size])
+    return [Piece(name, source.path, begin, end) for begin, end in ranges]
+
+
+def _can_cut(path: Path, settings: Settings) -> bool:
+    try:
+        container = Container.of(path)
+    except (Unreadable, OSError):
+        return False
+    reader = (
+        _first_reader(container, readers.available(settings), engine.connect(threads=1))
+        if container.divisible
+        else None
+    )
+    return reader is not None and not reader.whole_file
+
+
+def _first_reader(
+    container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection
+) -> Reader | None:
+    texts = (reading.utf8(block.texts)[0] for block in container.blocks(con, end=1 << 20))
+    return next(filter(None, (reading.reader_for(some, available) for some in texts)), None)
+
+
+def units(all_pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Pieces gathered into units of work, so that many small files cost little more than one large one."""
+    unit: list[Piece] = []
+    size = 0
+    for piece in all_pieces:
+        if unit and (size + piece.size > BLOCK_BYTES or len(unit) == _FILES_PER_UNIT):
+            yield unit
+            unit, size = [], 0
+        unit.append(piece)
+        size += piece.size
+    if unit:
+        yield unit
+
+
+def stage(unit: list[Piece], prefix: Path, settings: Settings, redactor: Redactor) -> Staged:
+    """Do one unit of work. Its files' names start with ``prefix``, so doing it twice does no harm."""
+    with engine.connect(threads=1) as con:
+        stager = _Stager(unit, prefix, settings, redactor, con)
+        for number in range(len(unit)):
+            stager.take(number)
+        stager.flush()
+        return stager.staged
+
+
+class _Stager:
+    """Gathers records until there is a batch's worth of one format, then takes them through to a file."""
+
+    def __init__(
+        self,
+        unit: list[Piece],
+        prefix: Path,
+        settings: Settings,
+        redactor: Redactor,
+        con: duckdb.DuckDBPyConnection,
+    ) -> None:
+        self.unit, self.prefix, self.settings, self.redactor, self.con = unit, prefix, settings, redactor, con
+        self.readers = readers.available(settings)
+        self.staged = Staged([PieceReport() for _ in unit])
+        self.reader: Reader | None = None
+        self.waiting: list[tuple[int, pa.Array, np.ndarray]] = []  # piece, texts, lines
+        self.waiting_bytes = 0
+
+    def take(self, number: int) -> None:
+        piece, report = self.unit[number], self.staged.reports[number]
+        if isinstance(piece.content, pa.Table):
+            self._gather(number, table_blocks(piece.content.to_batches(4096), self.con), None)
+            return
+        try:
+            container = Container.of(piece.content)
+            known = _first_reader(container, self.readers, self.con) if piece.start else None
+            blocks = _until_damage(container.blocks(self.con, piece.start, piece.end))
+        except Unreadable as reason:
+            report.skipped = str(reason)
+        except OSError as error:
+            report.skipped = f"it cannot be read ({error.strerror or 'damaged'})"
+        else:
+            reader = self._gather(number, blocks, known)
+            if reader and container.divisible and not reader.whole_file:
+                report.whole_bytes += piece.start or container.first_byte
+                report.digest = digest(piece.content, report.whole_bytes)
+            else:
+                report.whole_bytes = 0
+
+    def _gather(self, number: int, blocks: Iterator[Block], reader: Reader | None) -> Reader | None:
+        report = self.staged.reports[number]
+        held: list[tuple[int, pa.Array, np.ndarray]] = []  # until the format is known
+        for block in blocks:
+            texts, not_utf8 = reading.utf8(block.texts)
+            report.rejects += [*block.rejects, *((int(block.lines[at]), "not UTF-8 text") for at in not_utf8)]
+            report.whole_bytes += block.whole_bytes
+            report.whole_lines += block.whole_lines
+            held.append((number, texts, np.delete(block.lines, not_utf8) if not_utf8 else block.lines))
+            reader = reader or reading.reader_for(texts, self.readers)
+            if reader is None and len(held) > 3:
+                break
+            if reader is None:
+                continue
+            new_file = report.format is None
+            if reader is not self.reader or (
+                new_file if reader.whole_file else self.waiting_bytes > BLOCK_BYTES
+            ):
+                self.flush()
+            report.format, self.reader = reader.name, reader
+            self.waiting += held
+            self.waiting_bytes += sum(texts.nbytes for _, texts, _ in held)
+            held = []
+        if reader is None:
+            self._give_up(report, pa.concat_arrays([pa.nulls(0, TEXT), *(texts for _, texts, _ in held)]))
+        return reader
+
+    def _give_up(self, report: PieceReport, texts: pa.Array) -> None:
+        if sample := list(itertools.islice(reading.objects(texts), 50)):
+            report.skipped = "its records are in no format that Misstep knows"
+            report.advice = self.redactor.text(readers.advice(sample))
+        elif report.rejects:
+            report.skipped = "line {}: {}".format(*report.rejects[0])
+        else:
+            report.skipped = "it holds no valid JSON object"
+        report.rejects = []
+
+    def flush(self) -> None:
+        waiting, self.waiting, self.waiting_bytes = self.waiting, [], 0
+        if self.reader is None or not sum(len(lines) for _, _, lines in waiting):
+            return
+        numbers, texts, line_lists = zip(*waiting, strict=True)
+        owners, lines = np.repeat(numbers, [len(some) for some in line_lists]), np.concatenate(line_lists)
+        names = pa.array([piece.name for piece in self.unit], TEXT).take(owners)
+        # Thousands of tiny chunks would each pay DuckDB's cost per chunk.
+        text = pa.chunked_array(texts) if len(texts) < 8 else pa.concat_arrays(texts)
+        records = pa.table(
+            {"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text}
+        )
+
+        raw = reading.read(records, self.reader, self.readers, self.con)
+        for record, reason in raw.rejects.items():
+            self.staged.reports[owners[record]].rejects.append(
+                (int(lines[record]), self.redactor.text(reason))
+            )
+        spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
+        self.staged.counts.update(
+            records=len(records) - len(raw.rejects),
+            bookkeeping=len(raw.bookkeeping),
+            spans=len(spans),
+            events=len(events),
+            unread_times=pc.equal(members.entries(spans["attributes"])[1], UNREAD_TIME).true_count,
+        )
+        if len(spans) or len(events):
+            self._write(_storable_spans(spans, names), self._storable_events(events))
+
+    def _storable_events(self, events: pa.Table) -> pa.Table:
+        events = with_columns(events, attributes=members.to_json(events["attributes"]))
+        if events["event_id"].null_count:
+            content = "to_json([span_id, type, epoch_us(occurred_at)::varchar, attributes])"
+            ids = engine.query(
+                self.con, f"select coalesce(event_id, md5({content})[:16]) from events", events=events
+            )
+            events = with_columns(events, event_id=ids.column(0))
+        return conform(events, EVENTS.schema)
+
+    def _write(self, spans: pa.Table, events: pa.Table) -> None:
+        paths = []
+        for name, rows in (("spans", spans), ("events", events)):
+            paths.append(Path(f"{self.prefix}.{len(self.staged.batches)}.{name}.arrow"))
+            with pa.ipc.new_file(os.fspath(paths[-1]), rows.schema) as writer:
+                writer.write_table(rows)
+        lone = pc.any(pc.and_(pc.equal(spans["kind"], "model"), spans["parent_id"].is_null())).as_py()
+        self.staged.batches.append(Batch(paths[0], paths[1], run_sizes(spans, events), bool(lone)))
+
+
+def _until_damage(blocks: Iterator[Block]) -> Iterator[Block]:
+    """A file that breaks off, such as a truncated archive, keeps what came before the break."""
+    line = 1
+    try:
+        for block in blocks:
+            yield block
+            line = int(block.lines[-1]) + 1 if len(block.lines) else line
+    except Exception as error:  # each decompressor and binary format has errors of its own
+        reason = f"the file is damaged or cut short from here on ({type(error).__name__})"
+        yield Block(pa.nulls(0, pa.binary()), np.zeros(0, np.int64), ((line, reason),))
+
+
+def _storable_spans(spans: pa.Table, source_files: pa.Array) -> pa.Table:
+    duration = spans["duration_ms"]
+    spans = with_columns(
+        spans,
+        attributes=members.to_json(spans["attributes"]),
+        duration_ms=pc.if_else(
+            pc.and_(pc.greater_equal(duration, 0.0), pc.less(duration, 1e12)), duration, None
+        ),
+        run_source_file=source_files.take(spans["record"]),
+    )
+    return conform(spans, STORED_SPANS)
+
+
+def run_sizes(*tables: pa.Table) -> pa.Table:
+    """Each run in ``tables``, with its share of their bytes by its number of rows."""
+    ids = pa.chunked_array([chunk for table in tables for chunk in table["trace_id"].chunks], TEXT)
+    counts = pc.value_counts(ids)
+    per_row = sum(table.nbytes for table in tables) // max(len(ids), 1)
+    return pa.table([counts.field("values"), pc.multiply(counts.field("counts"), per_row)], schema=RUN_SIZES)

@@ -1,0 +1,70 @@
+"""What a load did."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+_LISTED = 5
+
+
+@dataclass
+class LoadSummary:
+    """The account of one load: every record was stored, merged, skipped as bookkeeping, or rejected."""
+
+    formats: Counter[str] = field(default_factory=Counter)  # format -> files read
+    unchanged: int = 0  # files with nothing new
+    skipped: dict[str, str] = field(default_factory=dict)  # file -> why it holds no traces
+    records: int = 0  # usable ones
+    bookkeeping: int = 0  # of those, records that hold no span or event
+    rejected: int = 0
+    first_reject: str = ""
+    spans: int = 0  # newly stored
+    duplicates: int = 0  # spans merged with another copy, or left out because their run was deleted
+    runs: int = 0  # newly stored
+    unread_times: int = 0
+    seconds: float = 0.0
+
+    @property
+    def problems(self) -> list[str]:
+        """What the user should hear about without asking."""
+        lines = []
+        if self.rejected:
+            lines.append(
+                f"Rejected {_count(self.rejected, 'record')}, listed in `rejects`. First: {self.first_reject}"
+            )
+        if self.unread_times:
+            lines.append(
+                f"{_count(self.unread_times, 'span')} kept without a time that could not be read (attribute"
+                " misstep.unread_time). Write times as ISO 8601 or since the epoch."
+            )
+        if self.skipped:
+            lines.append(f"Skipped {_count(len(self.skipped), 'file')}:")
+            lines += skipped_lines(self.skipped)
+        return lines
+
+    def __str__(self) -> str:
+        if self.formats:
+            formats = ", ".join(sorted(self.formats))
+            lines = [
+                f"Loaded {_count(self.runs, 'new run')} and {_count(self.spans, 'new span')} from"
+                f" {_count(self.formats.total(), 'file')} ({formats}) in {self.seconds:.1f} s."
+            ]
+        else:
+            lines = ["Nothing new to load."]
+        if self.unchanged:
+            lines.append(f"{_count(self.unchanged, 'file')} had not changed.")
+        if self.duplicates:
+            lines.append(f"Merged {_count(self.duplicates, 'span')} seen before.")
+        if self.bookkeeping:
+            lines.append(f"Passed over {_count(self.bookkeeping, 'bookkeeping record')}.")
+        return "\n".join(lines + self.problems)
+
+    __repr__ = __str__
+
+
+def skipped_lines(skipped: dict[str, str]) -> list[str]:
+    lines = [f"  {file}: {reason}" for file, reason in list(skipped.items())[:_LISTED]]
+    return lines + [f"  and {len(skipped) - _LISTED:,} more"] * (len(skipped) > _LISTED)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

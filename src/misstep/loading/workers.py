@@ -1,0 +1,78 @@
+"""Where units of work run: on this machine's threads, or on a Dask cluster."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from misstep.errors import LoadError
+
+T = TypeVar("T")
+
+#: Each thread holds a group in memory, so more than this costs more than it gains.
+_MAX_THREADS = 8
+
+
+class Workers:
+    """Runs units of work, and shows one progress bar for all stages."""
+
+    def __init__(self, executor: Executor, bar: Any) -> None:
+        self._executor, self._bar = executor, bar
+
+    def run(
+        self, step: str, share: float, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]
+    ) -> list[T]:
+        """The result of each call, in order. Together they are ``share`` percent of the whole job."""
+        self.announce(step)
+        futures = [self._executor.submit(function, *arguments) for arguments in calls]
+        try:
+            for future in as_completed(futures):
+                future.result()
+                self._bar.update(share / len(calls))
+        except BaseException:
+            # Work that is under way must end before its folder is cleared.
+            for future in [future for future in futures if not future.cancel()]:
+                future.exception()
+            raise
+        return [future.result() for future in futures]
+
+    def announce(self, step: str) -> None:
+        self._bar.set_description(step, refresh=False)
+        self._bar.update(0)
+
+
+@contextmanager
+def workers(cluster: Any = None, progress: bool = True) -> Iterator[Workers]:
+    """``cluster`` is a Dask client or a scheduler's address; None works on threads."""
+    from tqdm.auto import tqdm
+
+    hidden = not progress or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))
+    layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}"
+    with ExitStack() as stack:
+        bar = stack.enter_context(tqdm(total=100, disable=hidden, delay=0.3, leave=False, bar_format=layout))
+        # DuckDB and Arrow release the interpreter's lock, so threads keep every core busy.
+        threads = min(pa.cpu_count() or os.cpu_count() or 1, _MAX_THREADS)
+        executor = ThreadPoolExecutor(threads) if cluster is None else _on_cluster(cluster, stack)
+        yield Workers(stack.enter_context(executor), bar)
+
+
+def _on_cluster(cluster: Any, stack: ExitStack) -> Executor:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise LoadError(
+            "Loading on a cluster needs Dask. Install Misstep with its `cluster` extra."
+        ) from None
+    try:
+        client = (
+            stack.enter_context(Client(cluster, timeout=10, set_as_default=False))
+            if isinstance(cluster, str)
+            else cluster
+        )
+    except (OSError, ValueError) as error:
+        raise LoadError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from None
+    return client.get_executor(pure=False)

@@ -1,0 +1,154 @@
+"""From a file or a table to records of JSON text. The content decides how; the file's name never does."""
+
+import codecs
+import io
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from misstep.engine import query
+from misstep.errors import LoadError
+from misstep.readers import framing
+from misstep.readers.framing import Block
+from misstep.sqltext import identifier
+
+_HEAD_BYTES = 256 << 10
+_ROWS_PER_BLOCK = 4096
+_READY_MADE = "misstep.record"  # a table with only this column holds JSON texts already
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+class Unreadable(Exception):
+    """The file holds no records. The message completes "<file> was skipped: ..."."""
+
+
+class BinaryFormat(NamedTuple):
+    sniff: Callable[[bytes], bool]
+    records: Callable[[BinaryIO], Iterator[bytes]]
+
+
+_BINARY_FORMATS: tuple[BinaryFormat, ...] = ()
+
+
+class Container(NamedTuple):
+    """How one file holds its records."""
+
+    path: Path
+    compression: str | None
+    encoding: str
+    layout: framing.Layout | BinaryFormat | None  # None for Parquet
+
+    @classmethod
+    def of(cls, path: Path) -> "Container":
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        compression = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None)
+        if compression:
+            with pa.input_stream(path, compression) as stream:
+                head = _read_some(stream, _HEAD_BYTES)
+        if not head.strip():
+            raise Unreadable("it is empty")
+        if head.startswith(b"PAR1") and not compression:
+            return cls(path, None, "utf-8", None)
+        for binary in _BINARY_FORMATS:
+            if binary.sniff(head):
+                return cls(path, compression, "utf-8", binary)
+        encoding = json.detect_encoding(head)
+        if layout := framing.layout(head.decode(encoding, "replace").encode()):
+            return cls(path, compression, encoding, layout)
+        if b"span_id" in head.partition(b"\n")[0]:
+            raise Unreadable(
+                "it is a CSV of spans, whose nested cells cannot be read reliably; export Parquet"
+            )
+        raise Unreadable("it is not JSON, Parquet or OTLP")
+
+    @property
+    def divisible(self) -> bool:
+        """Whether reading can start at any line, which lets a file be shared out and its growth be read alone."""
+        return self.layout == "lines" and not self.compression and self.encoding.startswith("utf-8")
+
+    def blocks(
+        self, con: duckdb.DuckDBPyConnection, start: int = 0, end: int | None = None
+    ) -> Iterator[Block]:
+        """The records; of a divisible file, those whose line starts in ``start:end``, counting lines from there."""
+        if self.layout is None:
+            with self.path.open("rb") as file:
+                yield from table_blocks(pq.ParquetFile(file).iter_batches(_ROWS_PER_BLOCK), con)
+            return
+        with self._open() as stream:
+            if isinstance(self.layout, BinaryFormat):
+                for number, text in enumerate(self.layout.records(stream), 1):
+                    yield Block(pa.array([text], pa.binary()), np.array([number]))
+            elif self.layout != "lines":
+                yield from framing.bracketed(stream, level=int(self.layout == "array"))
+            elif not self.divisible:
+                yield from framing.lines(stream)
+            else:
+                stream.seek(start or self.first_byte)
+                yield from framing.lines(stream, None if end is None else end - stream.tell())
+
+    @property
+    def first_byte(self) -> int:
+        return len(codecs.BOM_UTF8) if self.encoding == "utf-8-sig" else 0
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        """The file's content, decompressed and as UTF-8."""
+        with self.path.open("rb") as file:
+            if self.divisible or (not self.compression and self.encoding == "utf-8"):
+                yield file
+            else:
+                stream = pa.input_stream(file, self.compression)
+                yield io.BufferedReader(pa.transcoding_input_stream(stream, self.encoding, "utf-8"))
+
+
+def _read_some(stream: BinaryIO, size: int) -> bytes:
+    """Up to ``size`` bytes, stopping early where a compressed file is cut short."""
+    data = b""
+    try:
+        while len(data) < size and (more := stream.read(8192)):
+            data += more
+    except OSError:
+        if not data:
+            raise
+    return data
+
+
+def as_table(frame: Any) -> pa.Table:
+    """A pandas DataFrame, or anything that Arrow can read, as a table for `table_blocks`."""
+    if hasattr(frame, "to_json") and hasattr(frame, "reset_index"):
+        # A column of mixed objects has no Arrow type, so pandas writes the records itself.
+        named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        frame = frame.reset_index(named) if named else frame
+        frame = frame.loc[:, ~frame.columns.duplicated()]
+        options = {"date_format": "iso", "date_unit": "us", "double_precision": 15, "default_handler": str}
+        lines = frame.to_json(orient="records", lines=True, **options).split("\n")
+        return pa.table({_READY_MADE: pa.array(filter(None, lines), pa.string())})
+    if hasattr(frame, "__arrow_c_stream__"):
+        return pa.table(frame)
+    raise LoadError(
+        f"Cannot load a {type(frame).__name__}. Give a path, a glob, a DataFrame or an Arrow table."
+    )
+
+
+def table_blocks(batches: Iterable[pa.RecordBatch], con: duckdb.DuckDBPyConnection) -> Iterator[Block]:
+    """Each row as a record; its number stands in for a line."""
+    numbers = itertools.count(1)
+    for batch in batches:
+        text = (
+            identifier(_READY_MADE)
+            if batch.column_names == [_READY_MADE]
+            else "to_json(recorded_row)::varchar"
+        )
+        rows = query(con, f"select {text} as text from recorded_row", recorded_row=pa.table(batch))
+        yield Block(
+            rows["text"].combine_chunks().cast(pa.binary()), np.fromiter(numbers, np.int64, len(rows))
+        )

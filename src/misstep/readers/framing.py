@@ -1,0 +1,157 @@
+"""Cutting a stream of JSON text into records without parsing it."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+BLOCK_BYTES = 16 << 20
+#: A larger record is refused. Whole benchmark runs saved as one JSON document come to a fifth of this.
+MAX_RECORD_BYTES = 512 << 20
+
+TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MB; export one record a line instead"
+CUT_SHORT = "the file ends in the middle of this record; it loads once it is complete"
+
+Layout = Literal["lines", "array", "objects"]
+_NEWLINE, _QUOTE, _OPEN, _CLOSE = b'\n"{}'
+
+
+class Block(NamedTuple):
+    """Consecutive records of one file."""
+
+    texts: pa.Array  # binary, not yet known to be UTF-8
+    lines: np.ndarray  # where each starts, from 1
+    rejects: tuple[tuple[int, str], ...] = ()  # line and reason
+    whole_bytes: int = 0  # in a file of lines: how much of this block is finished lines ...
+    whole_lines: int = 0  # ... and how many those are, blank ones included
+
+
+def layout(head: bytes) -> Layout | None:
+    """How the file that starts with ``head`` holds its records; None if it does not look like JSON at all."""
+    first, *others = [line.rstrip() for line in head.lstrip().split(b"\n", 200)[:200] if line.strip()] or [
+        b""
+    ]
+    if re.match(rb"\s*\[\s*[\[{\]]", head):
+        return "lines" if others and _is_json(first) else "array"
+    if first.startswith(b"{") and (_is_json(first) or not others):
+        return "lines"
+    # Here the first line is part of an indented object, or a title, or damaged.
+    flush_left = [line for line in others if line.startswith(b"{")]
+    if first == b"{" or b"{" in flush_left:
+        return "objects"
+    if any(map(_is_json, flush_left)) and not first.endswith(b"["):
+        return "lines"
+    return "objects" if first.startswith(b"{") else None
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _refused(line: int, reason: str, whole_bytes: int = 0, whole_lines: int = 0) -> Block:
+    return Block(pa.nulls(0, pa.binary()), np.zeros(0, np.int64), ((line, reason),), whole_bytes, whole_lines)
+
+
+def lines(stream: BinaryIO, limit: int | None = None) -> Iterator[Block]:
+    """The non-blank lines that start within the next ``limit`` bytes, or all of them."""
+    done, line = 0, 1
+    while data := stream.read(BLOCK_BYTES if limit is None else max(0, min(BLOCK_BYTES, limit - done))):
+        # The line that straddles the end of the block is read apart, so that the block is never copied.
+        cut = data.rfind(b"\n") + 1
+        last = data[cut:] + stream.readline(MAX_RECORD_BYTES) if cut < len(data) else b""
+        for part in (memoryview(data)[:cut], memoryview(last)):
+            if len(part) > MAX_RECORD_BYTES:
+                size = len(last)
+                while not last.endswith(b"\n") and (last := stream.readline(BLOCK_BYTES)):
+                    size += len(last)
+                block = _refused(line, TOO_LARGE, size, 1)
+            elif not len(part):
+                continue
+            elif part[-1] == _NEWLINE:
+                block = _split(part, line)
+            elif _is_json(last) or not last.strip():
+                block = _split(memoryview(last + b"\n"), line)._replace(whole_bytes=0, whole_lines=0)
+            else:
+                block = _refused(line, CUT_SHORT)
+            yield block
+            if not block.whole_bytes:  # an unfinished line: whatever follows was written after we read it
+                return
+            done, line = done + block.whole_bytes, line + block.whole_lines
+
+
+def _split(data: memoryview, first_line: int) -> Block:
+    """``data``, which ends with a line break, as an array of lines over the same memory."""
+    octets = np.frombuffer(data, np.uint8)
+    offsets = np.concatenate([[0], np.flatnonzero(octets == _NEWLINE) + 1]).astype(np.int32)
+    count = len(offsets) - 1
+    texts = pa.Array.from_buffers(pa.binary(), count, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+    numbers = np.arange(first_line, first_line + count)
+    if (octets[offsets[:-1]] != _OPEN).any():
+        filled = pc.match_substring_regex(texts, r"\S")
+        texts, numbers = texts.filter(filled), numbers[filled.to_numpy(zero_copy_only=False)]
+    return Block(texts, numbers, whole_bytes=len(data), whole_lines=count)
+
+
+def bracketed(stream: BinaryIO, level: int) -> Iterator[Block]:
+    """The objects and arrays that stand inside ``level`` brackets: 0 for a run of objects, 1 for an array."""
+    depth, in_string, line = 0, False, 1
+    parts: list[bytes] = []  # of the record that earlier blocks left open
+    size = opened_at = 0
+    while data := stream.read(BLOCK_BYTES // 4):
+        while data.endswith(b"\\") and (escaped := stream.read(1)):
+            data += escaped
+        was_open = depth > level
+        starts, ends, breaks, depth, in_string = _scan(data, level, depth, in_string)
+        numbers = (line + np.searchsorted(breaks, starts)).tolist()
+        line += len(breaks)
+        texts, found_at = [], []
+        if was_open:
+            end = ends.pop(0) if ends else None
+            size += len(data[:end])
+            parts = [*parts, data[:end]] if size <= MAX_RECORD_BYTES else []
+            if end is not None and parts:
+                texts, found_at = [b"".join(parts)], [opened_at]
+            elif end is not None:
+                yield _refused(opened_at, TOO_LARGE)
+        if len(starts) > len(ends):
+            parts, opened_at = [data[starts.pop() :]], numbers.pop()
+            size = len(parts[0])
+        texts += [data[start:end] for start, end in zip(starts, ends, strict=True)]
+        if texts:
+            yield Block(pa.array(texts, pa.binary()), np.array(found_at + numbers))
+    if depth > level:
+        yield _refused(opened_at, CUT_SHORT)
+
+
+def _scan(
+    data: bytes, level: int, depth: int, in_string: bool
+) -> tuple[list[int], list[int], np.ndarray, int, bool]:
+    """Where records start and end, where lines break, and the state after ``data``."""
+    octets = np.frombuffer(data.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+    folded = octets | 0x20  # makes [ and ] into { and }
+    places = np.flatnonzero(
+        (octets == _QUOTE) | (octets == _NEWLINE) | (folded == _OPEN) | (folded == _CLOSE)
+    )
+    if not len(places):
+        return [], [], places, depth, in_string
+    marks = octets[places]
+    quotes = np.cumsum(marks == _QUOTE, dtype=np.int32) + in_string
+    # A JSON string never spans lines, so a stray quote in a line of log text misleads us for that line only.
+    quoted = (quotes - np.maximum.accumulate(np.where(marks == _NEWLINE, quotes, 0))) & 1
+    brackets = places[(quoted == 0) & (marks != _QUOTE) & (marks != _NEWLINE)]
+    opens = folded[brackets] == _OPEN
+    unbounded = np.concatenate([[depth], depth + np.cumsum(np.where(opens, 1, -1))])
+    depths = unbounded - np.minimum.accumulate(
+        np.minimum(unbounded, 0)
+    )  # a stray closer leaves the depth at 0
+    starts = brackets[opens & (depths[:-1] == level)]
+    ends = brackets[~opens & (depths[:-1] == level + 1)] + 1
+    return starts.tolist(), ends.tolist(), places[marks == _NEWLINE], int(depths[-1]), bool(quoted[-1])

@@ -1,0 +1,199 @@
+"""Home-made recorders: a span, an event or a whole trace on each line, with the usual field names in any style."""
+
+import re
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.engine import query
+from misstep.readers import members
+from misstep.readers.raw import Raw, Reader
+from misstep.readers.times import to_time
+from misstep.sqltext import json_pointer, literal, sql_file
+from misstep.tables import TEXT, with_columns
+
+#: Top-level fields, in lower case and without separators. Every other field becomes an attribute.
+_FIELDS = {
+    "trace_id": ("traceid",),
+    "span_id": ("spanid",),
+    "parent_id": ("parentid", "parentspanid"),
+    "name": ("name",),
+    "kind": ("kind", "type"),
+    "started": ("start", "startedat", "starttime", "occurredat", "timestamp", "time"),
+    "ended": ("end", "endedat", "endtime"),
+    "elapsed": ("durationms", "timingms", "elapsedms"),
+    "status": ("status",),
+    "error": ("error", "statusmessage"),
+    "input": ("input",),
+    "output": ("output",),
+    "event_id": ("eventid",),
+    "event": ("event",),
+    "events": ("events",),
+    "spans": ("spans",),
+}
+_FIELD_OF = {spelling: field for field, spellings in _FIELDS.items() for spelling in spellings}
+#: Objects whose members are attributes, with the prefix that they get.
+_HOLDERS = {"attrs": "", "attributes": "", "versions": "versions.", "cost": "cost.", "replay": "replay."}
+#: Holds a time that could not be read, so that the span is kept and the load can say so.
+UNREAD_TIME = "misstep.unread_time"
+
+
+def _plain(key: str) -> str:
+    return re.sub(r"[_\-. ]", "", key).lower()
+
+
+def recognises(record: dict[str, Any]) -> bool:
+    fields = {_FIELD_OF.get(_plain(key)) for key in record}
+    return "trace_id" in fields and not fields.isdisjoint({"span_id", "spans", "event_id", "event"})
+
+
+def read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
+    rows = _parse(records.select(["record", "text"]), con)
+    rows = _with_listed_spans(
+        rows.filter(rows["trace_id"].is_valid()) if rows["trace_id"].null_count else rows, con
+    )
+    rows = _with_times(rows, con)
+    is_event = pc.or_(rows["event_id"].is_valid(), pc.and_(rows["event"].is_valid(), rows["name"].is_null()))
+    events = _listed_events(rows, con)
+    if pc.any(is_event).as_py():
+        events.append(rows.filter(is_event))
+        rows = rows.filter(pc.invert(is_event))
+    spans = _spans(rows, con)
+    return Raw(spans, pa.concat_tables(_events(part, con) for part in events)) if events else Raw(spans)
+
+
+def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """``records`` with their ``text`` replaced by a column for each of ``_FIELDS``, and ``attributes``."""
+    texts = records.select(["text"])
+    keys = query(con, "select try(json_keys(text)) as keys from texts", texts=texts)["keys"]
+    present = pc.unique(pc.list_flatten(keys)).to_pylist()
+    named = [key for key in present if _plain(key) in _FIELD_OF]
+    holders = [key for key in present if _plain(key) in _HOLDERS and key.isidentifier()]
+
+    values = _extract(texts, named, con)
+    for field, spellings in _FIELDS.items():
+        found = [values[key] for spelling in spellings for key in named if _plain(key) == spelling]
+        records = records.append_column(field, pc.coalesce(*found) if found else pa.nulls(len(records), TEXT))
+
+    maps = [
+        _prefixed(members.members(texts["text"], con, f"$.{key}"), _HOLDERS[_plain(key)]) for key in holders
+    ]
+    loose = {key for key in present if key not in named and key not in holders}
+    # What usually holds attributes may hold a plain value instead: "cost": 0.02.
+    loose |= {key for key in holders if _HOLDERS[_plain(key)]}
+    if loose:
+        rows, keys, items = members.entries(members.members(texts["text"], con))
+        is_holder = pc.and_(pc.is_in(keys, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
+        keep = pc.and_not(pc.is_in(keys, pa.array(loose, TEXT)), is_holder)
+        maps.append(
+            members.from_entries(len(texts), rows[np.asarray(keep)], keys.filter(keep), items.filter(keep))
+        )
+    attributes = members.concat(*maps) if maps else members.from_columns({}, len(texts))
+    return records.drop_columns("text").append_column("attributes", attributes)
+
+
+def _extract(texts: pa.Table, keys: list[str], con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """One column of text for each of ``keys``, from a single parse. An empty string counts as absent."""
+    if not keys:
+        return pa.table({})
+    columns = ", ".join(f"nullif(found[{number}], '')" for number in range(1, len(keys) + 1))
+    paths = literal([json_pointer(key) for key in keys])
+    sql = f"select {columns} from (select try(json_extract_string(text, {paths})) as found from texts)"
+    return query(con, sql, texts=texts).rename_columns(keys)
+
+
+def _prefixed(maps: pa.MapArray, prefix: str) -> pa.MapArray:
+    if not prefix:
+        return maps
+    rows, keys, items = members.entries(maps)
+    return members.from_entries(len(maps), rows, pc.binary_join_element_wise(prefix, keys, ""), items)
+
+
+def _elements(rows: pa.Table, field: str, con: duckdb.DuckDBPyConnection) -> tuple[pa.Table, pa.Table]:
+    """The objects listed under ``field``, parsed like lines, and the row that listed each."""
+    listed = query(
+        con,
+        f"select try(json_extract({field}, '$[*]'))::varchar[] as texts from rows",
+        rows=rows.select([field]),
+    )
+    texts = listed["texts"].combine_chunks()
+    owners = rows.take(pc.list_parent_indices(texts))
+    return _parse(pa.table({"record": owners["record"], "text": texts.flatten()}), con), owners
+
+
+def _with_listed_spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """A line with a ``spans`` list is a root, whose children have their place in the list for an id."""
+    if rows["spans"].null_count == len(rows):
+        return rows
+    is_root = rows["spans"].is_valid()
+    rows = with_columns(rows, span_id=pc.coalesce(rows["span_id"], pc.if_else(is_root, "root", None)))
+    rows = with_columns(rows, kind=pc.coalesce(rows["kind"], pc.if_else(is_root, "agent", None)))
+    children, owners = _elements(rows, "spans", con)
+    records = children["record"].to_numpy()
+    places = pa.array(np.arange(len(records)) - np.searchsorted(records, records) + 1).cast(TEXT)
+    children = with_columns(
+        children,
+        trace_id=owners["trace_id"],
+        span_id=pc.coalesce(children["span_id"], places),
+        parent_id=pc.coalesce(children["parent_id"], owners["span_id"]),
+    )
+    return pa.concat_tables([rows, children]).sort_by("record")
+
+
+def _listed_events(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> list[pa.Table]:
+    if rows["events"].null_count == len(rows):
+        return []
+    events, owners = _elements(rows, "events", con)
+    return [_with_times(with_columns(events, trace_id=owners["trace_id"], span_id=owners["span_id"]), con)]
+
+
+def _with_times(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    for field in ("started", "ended"):
+        times = to_time(rows[field], con)
+        rows = rows.append_column(f"{field}_at", times)
+        if times.null_count > rows[field].null_count:
+            rows = _with_attributes(rows, {UNREAD_TIME: pc.if_else(times.is_null(), rows[field], None)}, con)
+    return rows
+
+
+def _with_attributes(
+    rows: pa.Table, texts: dict[str, pa.ChunkedArray], con: duckdb.DuckDBPyConnection
+) -> pa.Table:
+    quoted = query(con, "select to_json(columns(*))::varchar from texts", texts=pa.table(texts))
+    added = members.from_columns(dict(zip(texts, quoted.columns, strict=True)), len(rows))
+    return with_columns(rows, attributes=members.concat(rows["attributes"], added))
+
+
+def _spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    narrow = rows.select(["started_at", "ended_at", "elapsed", "status", "error"])
+    derived = query(con, sql_file(__package__, "native_spans.sql"), rows=narrow)
+    spans = with_columns(rows, **{name: derived[name] for name in derived.column_names})
+    if spans["input"].null_count == len(spans):
+        return spans
+    # The request on a root is where these recorders put the task and the tenant.
+    request = members.members(pc.if_else(spans["parent_id"].is_null(), spans["input"], None), con)
+    places, keys, items = members.entries(request)
+    keep = pc.match_substring_regex(keys, r"(?i)^(tenant|suite|.*(id|type|version))$")
+    facts = members.from_entries(len(spans), places[np.asarray(keep)], keys.filter(keep), items.filter(keep))
+    return with_columns(spans, attributes=members.concat(spans["attributes"], facts))
+
+
+def _events(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
+    rows = _with_attributes(rows, {name: rows[name] for name in ("status", "error", "input", "output")}, con)
+    rows = with_columns(
+        rows, attributes=members.concat(rows["attributes"], _numbers(rows, "elapsed", "duration_ms"))
+    )
+    event_type = pc.coalesce(rows["event"], rows["name"], rows["kind"])
+    kept = ["record", "trace_id", "span_id", "event_id", "attributes"]
+    return with_columns(rows.select(kept), type=event_type, occurred_at=rows["started_at"])
+
+
+def _numbers(rows: pa.Table, field: str, key: str) -> pa.MapArray:
+    is_number = pc.match_substring_regex(rows[field], r"^(0|[1-9]\d*)(\.\d+)?$")
+    return members.from_columns({key: pc.if_else(is_number, rows[field], None)}, len(rows))
+
+
+READER = Reader("native", recognises, read)

@@ -1,0 +1,45 @@
+"""One moment of a store as DuckDB views.
+
+Schema ``stored`` shows every table as it is on disk. Schema ``main`` shows the public ones, with labels applied.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from misstep import engine
+from misstep.sqltext import identifier, sql_file
+from misstep.store import labels
+from misstep.store.folder import Store
+from misstep.tables import PUBLIC
+
+
+def connect(store: Store) -> duckdb.DuckDBPyConnection:
+    manifest, verdicts = store.manifest(), labels.history(store)
+    con = engine.connect()
+    con.execute("set parquet_metadata_cache = true; create schema stored")
+    for table, file_ids in manifest.tables.items():
+        create_view(con, f"stored.{identifier(table)}", (store.file(table, file_id) for file_id in file_ids))
+    for public in PUBLIC:
+        if public.name == "labels":
+            create_table(con, "stored.labels", verdicts)
+        elif public.name not in manifest.tables:
+            create_table(con, f"stored.{public.name}", public.schema.empty_table())
+        current = "where not superseded" if public.name == "labels" else ""
+        columns = ", ".join(map(identifier, public.names))
+        con.execute(f"create view {public.name} as select {columns} from stored.{public.name} {current}")
+    if len(verdicts):
+        con.execute(sql_file(__package__, "labelled.sql"))
+    return con
+
+
+def create_view(con: duckdb.DuckDBPyConnection, name: str, files: Iterable[Path]) -> None:
+    con.execute(f"create view {name} as from {engine.parquet(files)}")
+
+
+def create_table(con: duckdb.DuckDBPyConnection, name: str, rows: pa.Table) -> None:
+    con.register("new_rows", rows)
+    con.execute(f"create table {name} as from new_rows")
+    con.unregister("new_rows")

@@ -1,0 +1,39 @@
+-- `traces` and `failures` with each person's verdict in place of the rules'. Grain and columns do not change.
+-- What a label leaves null stays as the rules had it, as far as it still fits what the label does say.
+
+create or replace view traces as
+select run.* replace (
+    coalesce(label.outcome, run.outcome) as outcome,
+    if(label.outcome is null, run.outcome_source, 'label') as outcome_source,
+    run.disputed and label.outcome is null as disputed
+)
+from stored.traces as run
+left join main.labels as label using (trace_id);
+
+create or replace view failures as
+with judged as (
+    select
+        label,
+        rule,
+        coalesce(label.span_id, label.layer, label.category) is not null as names_cause,
+        coalesce(label.layer = rule.layer, label.layer is null) as same_layer,
+        same_layer and coalesce(label.category = rule.category, label.category is null) as same_category,
+        same_category and coalesce(label.span_id = rule.span_id, label.span_id is null) as same_cause
+    from (from stored.labels where not superseded) as label
+    left join stored.failures as rule using (trace_id)
+    where label.outcome = 'failure' or (label.outcome is null and rule.trace_id is not null)
+)
+select trace_id, span_id, layer, category, evidence, confidence, source, fix, step
+from stored.failures anti join main.labels using (trace_id)
+union all
+select
+    label.trace_id,
+    coalesce(label.span_id, rule.span_id),
+    coalesce(label.layer, rule.layer, 'unknown'),
+    coalesce(label.category, if(same_layer, rule.category, null), 'unknown'),
+    coalesce(if(same_cause, rule.evidence, null), label.note, 'Labelled by ' || label.author || '.'),
+    if(names_cause, 1, coalesce(rule.confidence, 0)),
+    if(names_cause or rule.trace_id is null, 'label', rule.source),
+    coalesce(label.fix, if(same_category, rule.fix, null)),
+    if(label.span_id is null, rule.step, label.step)
+from judged;
