@@ -1,0 +1,104 @@
+"""Single recorded values in the columns' terms, for formats that are read one record at a time."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from misstep.messages import first
+
+_PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes", "resolved", "c"}
+_FAILED = {"fail", "failed", "failure", "incorrect", "false", "no", "unresolved", "i"}
+
+
+def digest(value: Any) -> str:
+    """An id from content alone: whitespace, key order and the file's name do not change it."""
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    """``value`` if it is an object, else an empty one."""
+    return value if isinstance(value, dict) else {}
+
+
+def instant(value: Any) -> datetime | None:
+    """ISO 8601 or a time since the epoch in any unit, as ``times.to_time`` reads them in bulk."""
+    if value is None:
+        return None
+    try:
+        if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+            time = datetime.fromisoformat(value)
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+        seconds = float(value)
+        while seconds >= 1e11 and seconds != float("inf"):
+            seconds /= 1000
+        return datetime.fromtimestamp(seconds, UTC)
+    except (TypeError, ValueError, OverflowError, OSError):
+        return None
+
+
+def timing(start: Any, end: Any) -> dict[str, Any]:
+    """The ``started_at`` and ``duration_ms`` columns."""
+    started, ended = instant(start), instant(end)
+    duration = (ended - started).total_seconds() * 1000 if started and ended and ended >= started else None
+    return {"started_at": started, "duration_ms": duration}
+
+
+def failure(error: Any) -> dict[str, Any]:
+    """The status columns for an error given as text or as an object; none if there was no error."""
+    if not error:
+        return {}
+    if isinstance(error, dict):
+        message = first(error, ("message", "msg", "error", "detail")) or error
+        return {"status": "error", "error_type": first(error, ("type", "code")), "error_message": message}
+    return {"status": "error", "error_message": None if error is True else error}
+
+
+def usage(recorded: Any) -> dict[str, Any]:
+    """The token columns from a provider's own ``usage`` object."""
+    if not recorded or not isinstance(recorded, dict):
+        return {}
+    details = mapping(
+        first(recorded, ("prompt_tokens_details", "input_tokens_details", "input_token_details"))
+    )
+    read, written = recorded.get("cache_read_input_tokens"), recorded.get("cache_creation_input_tokens")
+    prompt = first(recorded, ("prompt_tokens", "promptTokens", "promptTokenCount", "inputTokens"))
+    if prompt is None and (prompt := recorded.get("input_tokens")) is not None and not details:
+        prompt = int(prompt) + int(read or 0) + int(written or 0)  # Anthropic leaves the cache out
+    generated = (
+        "completion_tokens",
+        "output_tokens",
+        "completionTokens",
+        "candidatesTokenCount",
+        "outputTokens",
+    )
+    return {
+        "input_tokens": prompt,
+        "output_tokens": first(recorded, generated),
+        "cache_read_tokens": first(details, ("cached_tokens", "cache_read")) if read is None else read,
+        "cache_write_tokens": first(details, ("cache_write_tokens", "cache_creation"))
+        if written is None
+        else written,
+    }
+
+
+def verdict(name: Any, score: Any, explanation: Any = None) -> dict[str, Any]:
+    """The attributes of an evaluation whose result is a flag, a number or a word."""
+    label = value = None
+    if isinstance(score, bool):
+        label, value = ("pass" if score else "fail"), float(score)
+    elif isinstance(score, int | float):
+        value = score
+    elif isinstance(score, str):
+        word = score.strip().lower()
+        try:
+            value = float(word)
+        except ValueError:
+            label = "pass" if word in _PASSED else "fail" if word in _FAILED else score
+    return {
+        "gen_ai.evaluation.name": name,
+        "gen_ai.evaluation.score.label": label,
+        "gen_ai.evaluation.score.value": value,
+        "gen_ai.evaluation.explanation": explanation or None,
+    }
