@@ -24,9 +24,7 @@ def connect(*, threads: int | None = None, spill_to: Path | None = None) -> duck
     if threads:
         config["threads"] = threads
     con = duckdb.connect(config=config)
-    con.execute(
-        "set global TimeZone = 'UTC'; set global Calendar = 'gregorian'; set enable_progress_bar = false"
-    )
+    con.execute("set global TimeZone = 'UTC'; set global Calendar = 'gregorian'; set enable_progress_bar = false")
     return con
 
 

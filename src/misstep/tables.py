@@ -70,9 +70,7 @@ SPANS = Table(
         Column("parent_id", TEXT, "The enclosing span. A span whose parent is not in the run is a root."),
         Column("position", COUNT, "Order within the run, from 0: by start time, ties in file order."),
         Column("name", TEXT, "As recorded."),
-        Column(
-            "kind", TEXT, "One of " + ", ".join(KINDS) + ". Each model call has exactly one `model` span."
-        ),
+        Column("kind", TEXT, "One of " + ", ".join(KINDS) + ". Each model call has exactly one `model` span."),
         Column("started_at", TIME, "Null where the source has no clock."),
         Column("duration_ms", REAL, "Null if the span never ended, or ended before it started."),
         Column("status", TEXT, "`ok` or `error`. A tool result that reports an error counts as one."),
@@ -81,18 +79,14 @@ SPANS = Table(
         Column("tool", TEXT, "The tool that was called."),
         Column("model", TEXT, "The model that answered."),
         Column("version", TEXT, "The version of this span's prompt, tool or grader."),
-        Column(
-            "input", TEXT, "Messages, arguments or a person's words: JSON if structured, else plain text."
-        ),
+        Column("input", TEXT, "Messages, arguments or a person's words: JSON if structured, else plain text."),
         Column("output", TEXT, "Reply or result, in the same way."),
         *_USAGE,
         Column("cost_estimated", FLAG, "The cost was worked out from tokens and prices, not recorded."),
         Column("finish_reason", TEXT, "Why the model stopped, as recorded."),
         Column("tool_call_id", TEXT, "The model's id for the call that a tool span carries out."),
         Column("response_id", TEXT, "The provider's id for a model's response."),
-        Column(
-            "message_index", COUNT, "For chat logs, the 0-based message; for a tool, the one that called it."
-        ),
+        Column("message_index", COUNT, "For chat logs, the 0-based message; for a tool, the one that called it."),
         _ATTRIBUTES,
     ),
 )
@@ -139,9 +133,7 @@ TRACES = Table(
         Column("started_at", TIME, "The earliest start of a span."),
         Column("duration_ms", REAL, "From the first start to the last end."),
         Column("outcome", TEXT, "`success`, `failure` or `unknown`."),
-        Column(
-            "outcome_source", TEXT, "The strongest evidence: `label`, `evaluation`, `status` or `inferred`."
-        ),
+        Column("outcome_source", TEXT, "The strongest evidence: `label`, `evaluation`, `status` or `inferred`."),
         Column("disputed", FLAG, "The evidence contradicts the grader's verdict."),
         Column("stop_reason", TEXT, "Why the run ended."),
         Column("version", TEXT, "The agent's version."),

@@ -29,9 +29,18 @@ _SMALL_SEGMENTS = 8
 #: Runs that were deleted, or whose content was. ``run`` is the MD5 of the trace id.
 DELETIONS = pa.schema({"run": TEXT, "what": TEXT, "deleted_at": TIME})
 _ADOPTIONS = pa.schema({"trace_id": TEXT, "span_id": TEXT, "new_trace_id": TEXT, "new_parent_id": TEXT})
-_CANDIDATE_COLUMNS = (
-    ["trace_id", "span_id", "parent_id", "name", "kind", "started_at", "duration_ms", "status", "model", "response_id"]
-)
+_CANDIDATE_COLUMNS = [
+    "trace_id",
+    "span_id",
+    "parent_id",
+    "name",
+    "kind",
+    "started_at",
+    "duration_ms",
+    "status",
+    "model",
+    "response_id",
+]
 
 
 class Group(NamedTuple):
@@ -42,9 +51,7 @@ class Group(NamedTuple):
     adoptions: pa.Table  # stray spans among them, and the run that each belongs to
 
 
-def regroup(
-    commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection
-) -> list[Group]:
+def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection) -> list[Group]:
     """Groups for ``batches`` and for the stored runs in ``changed``. Their old segments leave the commit."""
     adoptions = _adoptions(commit, batches, con)
     ids = [
@@ -91,37 +98,22 @@ def _segments_holding(commit: Commit, runs: pa.Table, con: duckdb.DuckDBPyConnec
     stored = commit.manifest.tables["contents"]
     touched = {stored[place] for place in engine.query(con, sql, runs=runs).column(0).to_pylist()}
     small = {segment for segment, size in sizes.items() if size < GROUP_BYTES / _SMALL_SEGMENTS}
-    return [
-        segment
-        for segment in sizes
-        if segment in touched or (segment in small and len(small) >= _SMALL_SEGMENTS)
-    ]
+    return [segment for segment in sizes if segment in touched or (segment in small and len(small) >= _SMALL_SEGMENTS)]
 
 
 def _adoptions(commit: Commit, batches: Sequence[Batch], con: duckdb.DuckDBPyConnection) -> pa.Table:
     """Model calls that an SDK recorded as traces of their own, with the run that each was made in."""
-    stored = [
-        f"select {', '.join(_CANDIDATE_COLUMNS)} from {engine.parquet([file])}"
-        for file in commit.files("spans")
-    ]
+    stored = [f"select {', '.join(_CANDIDATE_COLUMNS)} from {engine.parquet([file])}" for file in commit.files("spans")]
     lone = f"select 1 from ({' union all '.join(stored)}) where kind = 'model' and parent_id is null limit 1"
     if not batches or not (
         any(batch.has_lone_model_call for batch in batches) or (stored and con.sql(lone).fetchall())
     ):
         return _ADOPTIONS.empty_table()
-    con.register(
-        "staged", pa.concat_tables(read_rows(batch.spans).select(_CANDIDATE_COLUMNS) for batch in batches)
-    )
-    con.execute(
-        f"create view candidates as from ({' union all '.join(['from staged', *stored])}) where kind = 'model'"
-    )
+    con.register("staged", pa.concat_tables(read_rows(batch.spans).select(_CANDIDATE_COLUMNS) for batch in batches))
+    con.execute(f"create view candidates as from ({' union all '.join(['from staged', *stored])}) where kind = 'model'")
     return folding.adoptions(con).select(_ADOPTIONS.names).cast(_ADOPTIONS)
 
 
 def read_rows(path: Path) -> pa.Table:
     """A stored or a staged file. A staged one is mapped, so that columns which are not used cost nothing."""
-    return (
-        read_parquet(path)
-        if path.suffix == ".parquet"
-        else pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-    )
+    return read_parquet(path) if path.suffix == ".parquet" else pa.ipc.open_file(pa.memory_map(str(path))).read_all()

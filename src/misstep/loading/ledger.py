@@ -50,9 +50,7 @@ class Ledger:
         """Note what became of each piece. The pieces of a file come in order."""
         by_source: dict[object, list[tuple[Piece, PieceReport]]] = defaultdict(list)
         for piece, report in results:
-            by_source[piece.content if isinstance(piece.content, Path) else piece.name].append(
-                (piece, report)
-            )
+            by_source[piece.content if isinstance(piece.content, Path) else piece.name].append((piece, report))
         rejects, read_after = [], {}
         for source, parts in by_source.items():
             name, first, last = parts[0][0].name, parts[0][1], parts[-1][1]
@@ -81,6 +79,4 @@ class Ledger:
         rows = [row for row in earlier if row["line"] <= read_after.get(row["source_file"], row["line"])]
         rows += [dict(zip(REJECTS.names, reject, strict=True)) for reject in rejects]
         self._commit.replace("rejects", pa.Table.from_pylist(rows, REJECTS.schema))
-        self._commit.replace(
-            "sources", pa.Table.from_pylist([m._asdict() for m in self._marks.values()], MARKS)
-        )
+        self._commit.replace("sources", pa.Table.from_pylist([m._asdict() for m in self._marks.values()], MARKS))

@@ -17,9 +17,7 @@ def ordered_spans(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     starts = pc.fill_null(spans["started_at"].cast(pa.int64()), np.iinfo(np.int64).max).to_numpy()
     order = np.lexsort((starts, runs))  # stable, so ties keep file order
     runs = runs[order]
-    return with_columns(
-        spans.take(order), position=pa.array(np.arange(len(runs)) - np.searchsorted(runs, runs))
-    )
+    return with_columns(spans.take(order), position=pa.array(np.arange(len(runs)) - np.searchsorted(runs, runs)))
 
 
 def ordered_events(events: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:

@@ -44,23 +44,15 @@ def load(
         commit.use_key(redactor.fingerprint)
         ledger = Ledger(commit, summary)
         pieces = ledger.unread(files, settings, redactor)
-        pieces += [
-            staging.Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)
-        ]
+        pieces += [staging.Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)]
         units = list(staging.units(pieces))
-        calls = [
-            (unit, commit.work / f"staged.{number}", settings, redactor) for number, unit in enumerate(units)
-        ]
+        calls = [(unit, commit.work / f"staged.{number}", settings, redactor) for number, unit in enumerate(units)]
         staged = pool.run("Reading", 55, staging.stage, calls)
         ledger.record(zip(pieces, (report for result in staged for report in result.reports), strict=True))
 
         counts = sum((result.counts for result in staged), Counter[str]())
         batches = [batch for result in staged for batch in result.batches]
-        if (
-            not counts["spans"]
-            and not summary.unchanged
-            and not (summary.formats and commit.manifest.segments)
-        ):
+        if not counts["spans"] and not summary.unchanged and not (summary.formats and commit.manifest.segments):
             raise LoadError(_nothing_usable(summary, ledger.advice))
         spans_before, runs_before = _stored(commit, "spans"), _stored(commit, "runs")
         if batches:
@@ -99,9 +91,7 @@ def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
         from old full join (select distinct on (trace_id) * from new) as new using (trace_id)"""
     with writing(store) as commit, engine.connect() as con:
         commit.use_key(redactor.fingerprint)
-        commit.replace(
-            "grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades)
-        )
+        commit.replace("grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades))
         concluding.conclude(commit, None, settings)
 
 

@@ -68,17 +68,11 @@ def read(records: pa.Table, reader: Reader, readers: Sequence[Reader], con: duck
         if not isinstance(value, dict):
             rejects[record] = value.reason if isinstance(value, _Broken) else "not a JSON object"
         elif taker := next((other for other in (reader, *readers) if other.recognises(value)), None):
-            tidied.setdefault(taker, {})[record] = _SURROGATE.sub(
-                "\ufffd", json.dumps(value, ensure_ascii=False)
-            )
+            tidied.setdefault(taker, {})[record] = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
         else:
             rejects[record] = f"lacks the ids or fields that a record in the {reader.name} format has"
     for taker, texts in tidied.items():
-        rows = (
-            records.take(list(texts))
-            .drop_columns("text")
-            .append_column("text", pa.array(texts.values(), TEXT))
-        )
+        rows = records.take(list(texts)).drop_columns("text").append_column("text", pa.array(texts.values(), TEXT))
         parts.append(taker.read(rows, con))
     for part in parts:
         rejects |= part.rejects
@@ -120,9 +114,7 @@ def _parse(text: str) -> Any:
     try:
         return json.loads(text.lstrip("\ufeff\0"), strict=False, parse_constant=lambda _: None)
     except json.JSONDecodeError as error:
-        return _Broken(
-            f"not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.pos + 1}"
-        )
+        return _Broken(f"not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.pos + 1}")
     except RecursionError:
         return _Broken("nested more deeply than can be read (about 1,000 levels)")
     except ValueError:

@@ -65,9 +65,7 @@ def _adopt(rows: pa.Table, adoptions: pa.Table) -> pa.Table:
 
 def _runs(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     """A row of ``traces`` for each run, as yet without an outcome."""
-    steps = with_columns(
-        spans.drop_columns(["input", "output", "attributes"]), row=pa.array(np.arange(len(spans)))
-    )
+    steps = with_columns(spans.drop_columns(["input", "output", "attributes"]), row=pa.array(np.arange(len(spans))))
     runs = engine.query(con, sql_file(__package__, "runs.sql"), steps=steps)
     roots = spans.select(["name", "attributes"]).take(runs["root"])
     return conform(with_columns(runs, name=roots["name"], attributes=roots["attributes"]), TRACES.schema)

@@ -100,9 +100,7 @@ def _can_cut(path: Path, settings: Settings) -> bool:
     return reader is not None and not reader.whole_file
 
 
-def _first_reader(
-    container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection
-) -> Reader | None:
+def _first_reader(container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection) -> Reader | None:
     texts = (reading.utf8(block.texts)[0] for block in container.blocks(con, end=1 << 20))
     return next(filter(None, (reading.reader_for(some, available) for some in texts)), None)
 
@@ -185,9 +183,7 @@ class _Stager:
             if reader is None:
                 continue
             new_file = report.format is None
-            if reader is not self.reader or (
-                new_file if reader.whole_file else self.waiting_bytes > BLOCK_BYTES
-            ):
+            if reader is not self.reader or (new_file if reader.whole_file else self.waiting_bytes > BLOCK_BYTES):
                 self.flush()
             report.format, self.reader = reader.name, reader
             self.waiting += held
@@ -216,15 +212,11 @@ class _Stager:
         names = pa.array([piece.name for piece in self.unit], TEXT).take(owners)
         # Thousands of tiny chunks would each pay DuckDB's cost per chunk.
         text = pa.chunked_array(texts) if len(texts) < 8 else pa.concat_arrays(texts)
-        records = pa.table(
-            {"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text}
-        )
+        records = pa.table({"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text})
 
         raw = reading.read(records, self.reader, self.readers, self.con)
         for record, reason in raw.rejects.items():
-            self.staged.reports[owners[record]].rejects.append(
-                (int(lines[record]), self.redactor.text(reason))
-            )
+            self.staged.reports[owners[record]].rejects.append((int(lines[record]), self.redactor.text(reason)))
         spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
         self.staged.counts.update(
             records=len(records) - len(raw.rejects),
@@ -240,9 +232,7 @@ class _Stager:
         events = with_columns(events, attributes=members.to_json(events["attributes"]))
         if events["event_id"].null_count:
             content = "to_json([span_id, type, epoch_us(occurred_at)::varchar, attributes])"
-            ids = engine.query(
-                self.con, f"select coalesce(event_id, md5({content})[:16]) from events", events=events
-            )
+            ids = engine.query(self.con, f"select coalesce(event_id, md5({content})[:16]) from events", events=events)
             events = with_columns(events, event_id=ids.column(0))
         return conform(events, EVENTS.schema)
 
@@ -273,9 +263,7 @@ def _storable_spans(spans: pa.Table, source_files: pa.Array) -> pa.Table:
     spans = with_columns(
         spans,
         attributes=members.to_json(spans["attributes"]),
-        duration_ms=pc.if_else(
-            pc.and_(pc.greater_equal(duration, 0.0), pc.less(duration, 1e12)), duration, None
-        ),
+        duration_ms=pc.if_else(pc.and_(pc.greater_equal(duration, 0.0), pc.less(duration, 1e12)), duration, None),
         run_source_file=source_files.take(spans["record"]),
     )
     return conform(spans, STORED_SPANS)

@@ -28,9 +28,7 @@ class LoadSummary:
         """What the user should hear about without asking."""
         lines = []
         if self.rejected:
-            lines.append(
-                f"Rejected {_count(self.rejected, 'record')}, listed in `rejects`. First: {self.first_reject}"
-            )
+            lines.append(f"Rejected {_count(self.rejected, 'record')}, listed in `rejects`. First: {self.first_reject}")
         if self.unread_times:
             lines.append(
                 f"{_count(self.unread_times, 'span')} kept without a time that could not be read (attribute"
@@ -41,15 +39,17 @@ class LoadSummary:
             lines += skipped_lines(self.skipped)
         return lines
 
+    @property
+    def headline(self) -> str:
+        if not self.formats:
+            return "Nothing new to load."
+        return (
+            f"Loaded {_count(self.runs, 'new run')} and {_count(self.spans, 'new span')} from"
+            f" {_count(self.formats.total(), 'file')} ({', '.join(sorted(self.formats))}) in {self.seconds:.1f} s."
+        )
+
     def __str__(self) -> str:
-        if self.formats:
-            formats = ", ".join(sorted(self.formats))
-            lines = [
-                f"Loaded {_count(self.runs, 'new run')} and {_count(self.spans, 'new span')} from"
-                f" {_count(self.formats.total(), 'file')} ({formats}) in {self.seconds:.1f} s."
-            ]
-        else:
-            lines = ["Nothing new to load."]
+        lines = [self.headline]
         if self.unchanged:
             lines.append(f"{_count(self.unchanged, 'file')} had not changed.")
         if self.duplicates:

@@ -23,9 +23,7 @@ class Workers:
     def __init__(self, executor: Executor, bar: Any) -> None:
         self._executor, self._bar = executor, bar
 
-    def run(
-        self, step: str, share: float, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]
-    ) -> list[T]:
+    def run(self, step: str, share: float, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
         """The result of each call, in order. Together they are ``share`` percent of the whole job."""
         self.announce(step)
         futures = [self._executor.submit(function, *arguments) for arguments in calls]
@@ -64,9 +62,7 @@ def _on_cluster(cluster: Any, stack: ExitStack) -> Executor:
     try:
         from distributed import Client
     except ImportError:
-        raise LoadError(
-            "Loading on a cluster needs Dask. Install Misstep with its `cluster` extra."
-        ) from None
+        raise LoadError("Loading on a cluster needs Dask. Install Misstep with its `cluster` extra.") from None
     try:
         client = (
             stack.enter_context(Client(cluster, timeout=10, set_as_default=False))

@@ -65,9 +65,7 @@ class Container(NamedTuple):
         if layout := framing.layout(head.decode(encoding, "replace").encode()):
             return cls(path, compression, encoding, layout)
         if b"span_id" in head.partition(b"\n")[0]:
-            raise Unreadable(
-                "it is a CSV of spans, whose nested cells cannot be read reliably; export Parquet"
-            )
+            raise Unreadable("it is a CSV of spans, whose nested cells cannot be read reliably; export Parquet")
         raise Unreadable("it is not JSON, Parquet or OTLP")
 
     @property
@@ -75,9 +73,7 @@ class Container(NamedTuple):
         """Whether reading can start at any line, which lets a file be shared out and its growth be read alone."""
         return self.layout == "lines" and not self.compression and self.encoding.startswith("utf-8")
 
-    def blocks(
-        self, con: duckdb.DuckDBPyConnection, start: int = 0, end: int | None = None
-    ) -> Iterator[Block]:
+    def blocks(self, con: duckdb.DuckDBPyConnection, start: int = 0, end: int | None = None) -> Iterator[Block]:
         """The records; of a divisible file, those whose line starts in ``start:end``, counting lines from there."""
         if self.layout is None:
             with self.path.open("rb") as file:
@@ -134,21 +130,13 @@ def as_table(frame: Any) -> pa.Table:
         return pa.table({_READY_MADE: pa.array(filter(None, lines), pa.string())})
     if hasattr(frame, "__arrow_c_stream__"):
         return pa.table(frame)
-    raise LoadError(
-        f"Cannot load a {type(frame).__name__}. Give a path, a glob, a DataFrame or an Arrow table."
-    )
+    raise LoadError(f"Cannot load a {type(frame).__name__}. Give a path, a glob, a DataFrame or an Arrow table.")
 
 
 def table_blocks(batches: Iterable[pa.RecordBatch], con: duckdb.DuckDBPyConnection) -> Iterator[Block]:
     """Each row as a record; its number stands in for a line."""
     numbers = itertools.count(1)
     for batch in batches:
-        text = (
-            identifier(_READY_MADE)
-            if batch.column_names == [_READY_MADE]
-            else "to_json(recorded_row)::varchar"
-        )
+        text = identifier(_READY_MADE) if batch.column_names == [_READY_MADE] else "to_json(recorded_row)::varchar"
         rows = query(con, f"select {text} as text from recorded_row", recorded_row=pa.table(batch))
-        yield Block(
-            rows["text"].combine_chunks().cast(pa.binary()), np.fromiter(numbers, np.int64, len(rows))
-        )
+        yield Block(rows["text"].combine_chunks().cast(pa.binary()), np.fromiter(numbers, np.int64, len(rows)))

@@ -32,9 +32,7 @@ class Block(NamedTuple):
 
 def layout(head: bytes) -> Layout | None:
     """How the file that starts with ``head`` holds its records; None if it does not look like JSON at all."""
-    first, *others = [line.rstrip() for line in head.lstrip().split(b"\n", 200)[:200] if line.strip()] or [
-        b""
-    ]
+    first, *others = [line.rstrip() for line in head.lstrip().split(b"\n", 200)[:200] if line.strip()] or [b""]
     if re.match(rb"\s*\[\s*[\[{\]]", head):
         return "lines" if others and _is_json(first) else "array"
     if first.startswith(b"{") and (_is_json(first) or not others):
@@ -131,15 +129,11 @@ def bracketed(stream: BinaryIO, level: int) -> Iterator[Block]:
         yield _refused(opened_at, CUT_SHORT)
 
 
-def _scan(
-    data: bytes, level: int, depth: int, in_string: bool
-) -> tuple[list[int], list[int], np.ndarray, int, bool]:
+def _scan(data: bytes, level: int, depth: int, in_string: bool) -> tuple[list[int], list[int], np.ndarray, int, bool]:
     """Where records start and end, where lines break, and the state after ``data``."""
     octets = np.frombuffer(data.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
     folded = octets | 0x20  # makes [ and ] into { and }
-    places = np.flatnonzero(
-        (octets == _QUOTE) | (octets == _NEWLINE) | (folded == _OPEN) | (folded == _CLOSE)
-    )
+    places = np.flatnonzero((octets == _QUOTE) | (octets == _NEWLINE) | (folded == _OPEN) | (folded == _CLOSE))
     if not len(places):
         return [], [], places, depth, in_string
     marks = octets[places]
@@ -149,9 +143,7 @@ def _scan(
     brackets = places[(quoted == 0) & (marks != _QUOTE) & (marks != _NEWLINE)]
     opens = folded[brackets] == _OPEN
     unbounded = np.concatenate([[depth], depth + np.cumsum(np.where(opens, 1, -1))])
-    depths = unbounded - np.minimum.accumulate(
-        np.minimum(unbounded, 0)
-    )  # a stray closer leaves the depth at 0
+    depths = unbounded - np.minimum.accumulate(np.minimum(unbounded, 0))  # a stray closer leaves the depth at 0
     starts = brackets[opens & (depths[:-1] == level)]
     ends = brackets[~opens & (depths[:-1] == level + 1)] + 1
     return starts.tolist(), ends.tolist(), places[marks == _NEWLINE], int(depths[-1]), bool(quoted[-1])

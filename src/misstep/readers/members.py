@@ -13,9 +13,7 @@ from misstep.sqltext import literal
 from misstep.tables import TEXT
 
 
-def members(
-    json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, path: str = "$"
-) -> pa.MapArray:
+def members(json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, path: str = "$") -> pa.MapArray:
     """The members of the object at ``path`` in each text. Anything but an object has none; nulls are left out."""
     # Two list-valued calls are three times faster than one cast to MAP, and they accept a repeated key.
     found = query(
@@ -34,9 +32,7 @@ def from_lists(keys: pa.ChunkedArray, items: pa.ChunkedArray) -> pa.MapArray:
     known = pc.not_equal(items, "null")
     if known.true_count == len(items):
         return from_entries(len(keys), rows, keys.flatten(), items)
-    return from_entries(
-        len(keys), pc.filter(rows, known).to_numpy(), keys.flatten().filter(known), items.filter(known)
-    )
+    return from_entries(len(keys), pc.filter(rows, known).to_numpy(), keys.flatten().filter(known), items.filter(known))
 
 
 def from_columns(columns: Mapping[str, pa.Array | pa.ChunkedArray], length: int) -> pa.MapArray:
@@ -75,9 +71,7 @@ def concat(*maps: pa.MapArray | pa.ChunkedArray) -> pa.MapArray:
     rows, keys, items = zip(*parts, strict=True)
     all_rows = np.concatenate(rows)
     order = np.argsort(all_rows, kind="stable")
-    return from_entries(
-        len(maps[0]), all_rows, pa.concat_arrays(keys).take(order), pa.concat_arrays(items).take(order)
-    )
+    return from_entries(len(maps[0]), all_rows, pa.concat_arrays(keys).take(order), pa.concat_arrays(items).take(order))
 
 
 def to_json(maps: pa.MapArray | pa.ChunkedArray) -> pa.Array:
@@ -92,6 +86,4 @@ def to_json(maps: pa.MapArray | pa.ChunkedArray) -> pa.Array:
     quoted = pa.array([msgspec.json.encode(key) for key in encoded.dictionary.to_pylist()], TEXT)
     fields = pc.binary_join_element_wise(quoted.take(codes), pc.fill_null(items, "null"), ":")
     offsets = np.searchsorted(rows, np.arange(len(maps) + 1)).astype(np.int32)
-    return pc.binary_join_element_wise(
-        "{", pc.binary_join(pa.ListArray.from_arrays(offsets, fields), ","), "}", ""
-    )
+    return pc.binary_join_element_wise("{", pc.binary_join(pa.ListArray.from_arrays(offsets, fields), ","), "}", "")

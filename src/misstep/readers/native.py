@@ -52,9 +52,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
     rows = _parse(records.select(["record", "text"]), con)
-    rows = _with_listed_spans(
-        rows.filter(rows["trace_id"].is_valid()) if rows["trace_id"].null_count else rows, con
-    )
+    rows = _with_listed_spans(rows.filter(rows["trace_id"].is_valid()) if rows["trace_id"].null_count else rows, con)
     rows = _with_times(rows, con)
     is_event = pc.or_(rows["event_id"].is_valid(), pc.and_(rows["event"].is_valid(), rows["name"].is_null()))
     events = _listed_events(rows, con)
@@ -78,9 +76,7 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
         found = [values[key] for spelling in spellings for key in named if _plain(key) == spelling]
         records = records.append_column(field, pc.coalesce(*found) if found else pa.nulls(len(records), TEXT))
 
-    maps = [
-        _prefixed(members.members(texts["text"], con, f"$.{key}"), _HOLDERS[_plain(key)]) for key in holders
-    ]
+    maps = [_prefixed(members.members(texts["text"], con, f"$.{key}"), _HOLDERS[_plain(key)]) for key in holders]
     loose = {key for key in present if key not in named and key not in holders}
     # What usually holds attributes may hold a plain value instead: "cost": 0.02.
     loose |= {key for key in holders if _HOLDERS[_plain(key)]}
@@ -88,9 +84,7 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
         rows, keys, items = members.entries(members.members(texts["text"], con))
         is_holder = pc.and_(pc.is_in(keys, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
         keep = pc.and_not(pc.is_in(keys, pa.array(loose, TEXT)), is_holder)
-        maps.append(
-            members.from_entries(len(texts), rows[np.asarray(keep)], keys.filter(keep), items.filter(keep))
-        )
+        maps.append(members.from_entries(len(texts), rows[np.asarray(keep)], keys.filter(keep), items.filter(keep)))
     attributes = members.concat(*maps) if maps else members.from_columns({}, len(texts))
     return records.drop_columns("text").append_column("attributes", attributes)
 
@@ -159,9 +153,7 @@ def _with_times(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     return rows
 
 
-def _with_attributes(
-    rows: pa.Table, texts: dict[str, pa.ChunkedArray], con: duckdb.DuckDBPyConnection
-) -> pa.Table:
+def _with_attributes(rows: pa.Table, texts: dict[str, pa.ChunkedArray], con: duckdb.DuckDBPyConnection) -> pa.Table:
     quoted = query(con, "select to_json(columns(*))::varchar from texts", texts=pa.table(texts))
     added = members.from_columns(dict(zip(texts, quoted.columns, strict=True)), len(rows))
     return with_columns(rows, attributes=members.concat(rows["attributes"], added))
@@ -183,9 +175,7 @@ def _spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
 
 def _events(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     rows = _with_attributes(rows, {name: rows[name] for name in ("status", "error", "input", "output")}, con)
-    rows = with_columns(
-        rows, attributes=members.concat(rows["attributes"], _numbers(rows, "elapsed", "duration_ms"))
-    )
+    rows = with_columns(rows, attributes=members.concat(rows["attributes"], _numbers(rows, "elapsed", "duration_ms")))
     event_type = pc.coalesce(rows["event"], rows["name"], rows["kind"])
     kept = ["record", "trace_id", "span_id", "event_id", "attributes"]
     return with_columns(rows.select(kept), type=event_type, occurred_at=rows["started_at"])

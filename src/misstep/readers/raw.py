@@ -56,8 +56,15 @@ class Reader(NamedTuple):
     recognises: Callable[[dict[str, Any]], bool]
     #: Reads a table of ``RECORDS``. The connection is private to the call, single-threaded and never spills.
     read: Callable[[pa.Table, duckdb.DuckDBPyConnection], Raw]
-    #: Records only make sense together, so a batch is exactly one file, read again in full when it changes.
+    #: Records only make sense together, so a batch never holds part of a file. It may hold several files.
     whole_file: bool = False
+    #: The reader remembers earlier records, so one worker gives it a file's batches in order, from the start.
+    remembers: bool = False
+
+    @property
+    def starts_anywhere(self) -> bool:
+        """Whether a file may be shared out between workers, and only its growth be read the next time."""
+        return not (self.whole_file or self.remembers)
 
 
 class BadRecord(Exception):

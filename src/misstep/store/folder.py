@@ -86,15 +86,11 @@ class Store:
 
     def manifest(self) -> Manifest:
         if not self.exists:
-            raise StoreError(
-                f"{self.path} is not a Misstep store. Make one with misstep.load(PATH, store=...)."
-            )
+            raise StoreError(f"{self.path} is not a Misstep store. Make one with misstep.load(PATH, store=...).")
         try:
             text = (self.path / _MANIFEST).read_bytes()
             if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
-                raise StoreError(
-                    f"{self.path} has format {found}; this Misstep reads up to {FORMAT}. Upgrade it."
-                )
+                raise StoreError(f"{self.path} has format {found}; this Misstep reads up to {FORMAT}. Upgrade it.")
             return msgspec.json.decode(text, type=Manifest)
         except (OSError, msgspec.DecodeError) as error:
             raise StoreError(f"Cannot read {self.path / _MANIFEST}: {error}") from None
@@ -231,9 +227,7 @@ def write_parquet(rows: pa.Table, path: Path) -> None:
     """Write a private file and see it onto the disk."""
     with open(path, "wb", opener=_private) as file:
         # Statistics on wide text would cost time and prune nothing.
-        pq.write_table(
-            rows, file, _ROW_GROUP, compression="zstd", write_statistics=["trace_id"], store_schema=False
-        )
+        pq.write_table(rows, file, _ROW_GROUP, compression="zstd", write_statistics=["trace_id"], store_schema=False)
         file.flush()
         os.fsync(file.fileno())
 

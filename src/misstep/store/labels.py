@@ -33,7 +33,5 @@ def editing(store: Store) -> Iterator[list[dict[str, Any]]]:
         yield rows
         if rows != before:
             latest = {row["trace_id"]: number for number, row in enumerate(rows)}
-            rows = [
-                row | {"superseded": latest[row["trace_id"]] != number} for number, row in enumerate(rows)
-            ]
+            rows = [row | {"superseded": latest[row["trace_id"]] != number} for number, row in enumerate(rows)]
             replace_file(store.labels_file, pa.Table.from_pylist(rows, SCHEMA))

@@ -118,9 +118,7 @@ class Selection:
             return f"json_extract_string(attributes, {path})"
         if name.lower() in (*TRACES.names, "day", "hour", *_CAUSE_COLUMNS):
             return self.expression(name.lower())
-        recorded = self.everything.rows(
-            "select distinct unnest(json_keys(attributes)) from traces order by 1"
-        )
+        recorded = self.everything.rows("select distinct unnest(json_keys(attributes)) from traces order by 1")
         known = [*TRACES.names, "day", "hour", *_CAUSE_COLUMNS, *(key for (key,) in recorded)]
         raise QueryError(f"Runs have no column or attribute {name!r}. {_suggestion(name, known)}")
 
@@ -129,9 +127,7 @@ class Selection:
         wanted, whole = str(trace_id), self.everything
         if whole.rows("select 1 from stored.traces where trace_id = ?", [wanted]):
             return wanted
-        starting = whole.rows(
-            "select trace_id from stored.traces where starts_with(trace_id, ?) limit 3", [wanted]
-        )
+        starting = whole.rows("select trace_id from stored.traces where starts_with(trace_id, ?) limit 3", [wanted])
         if len(starting) == 1 and len(wanted) >= 6:
             return starting[0][0]
         similar = starting or whole.rows(
@@ -140,9 +136,7 @@ class Selection:
             [wanted[:200]],
         )
         advice = "Did you mean " + " or ".join(repr(row[0]) for row in similar) + "?" if similar else ""
-        raise QueryError(
-            f"No run has the id {wanted!r}. {advice or 'find() looks for runs by any id or text.'}"
-        )
+        raise QueryError(f"No run has the id {wanted!r}. {advice or 'find() looks for runs by any id or text.'}")
 
     def label(
         self,
@@ -174,9 +168,7 @@ class Selection:
         # Under the lock, so that a deletion either finds this label or has already taken the run away.
         with labels.editing(self.store) as history:
             trace_id = self.resolve(trace_id)
-            same_category = self.rows(
-                "select fix from stored.failures where category = ? limit 1", [category]
-            )
+            same_category = self.rows("select fix from stored.failures where category = ? limit 1", [category])
             history.append(
                 {
                     "trace_id": trace_id,
@@ -283,8 +275,4 @@ def _frame(result: duckdb.DuckDBPyConnection) -> "pd.DataFrame":
 
 def _suggestion(name: str, known: list[str]) -> str:
     close = difflib.get_close_matches(name, known, n=3)
-    return (
-        f"Did you mean {' or '.join(map(repr, close))}?"
-        if close
-        else f"Choose from: {', '.join(known[:60])}."
-    )
+    return f"Did you mean {' or '.join(map(repr, close))}?" if close else f"Choose from: {', '.join(known[:60])}."

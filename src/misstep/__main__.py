@@ -1,0 +1,3 @@
+from misstep.cli import main
+
+main(prog_name="misstep")

@@ -1,0 +1,132 @@
+"""The command line: a thin skin over the library, which each command imports only when it runs."""
+
+import functools
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import misstep
+
+if TYPE_CHECKING:
+    from misstep import Workbench
+
+_store_option = click.option(
+    "--store", "-s", metavar="DIR", default="traces.misstep", envvar="MISSTEP_STORE", show_default=True,
+    help="The store's folder; also $MISSTEP_STORE.",
+)  # fmt: skip
+_settings_option = click.option(
+    "--settings", metavar="FILE", help="A misstep.toml; by default the nearest at or above this folder."
+)
+
+
+class _Failure(click.ClickException):
+    exit_code = 2  # 1 is kept for `check`, so that a job can tell a regression from a mistake
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except misstep.MisstepError as error:
+            raise _Failure(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="misstep")
+def main() -> None:
+    """Failure analysis of LLM agents: how often, at which step, in which layer, and what changed.
+
+    Start with `misstep lab`, which opens notebooks on a simulated week. Commands that take a SOURCE accept a store
+    or trace files there, in place of --store.
+    """
+
+
+def _on_workbench(*arguments: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Makes a command of ``[SOURCE] ARGUMENTS... --store --where``, and hands it the workbench that they name."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("words", nargs=-1, metavar=" ".join(["[SOURCE]", *arguments]))
+        @_store_option
+        @click.option("--where", "-w", metavar="SQL", help="Only the runs that meet this condition on `traces`.")
+        @_settings_option
+        @functools.wraps(command)
+        def run(words: tuple[str, ...], store: str, where: str | None, settings: str | None, **options: Any) -> None:
+            count = len(words) - len(arguments)
+            if count < 0:
+                raise click.UsageError(f"Missing {' '.join(arguments)}.")
+            source = words[0] if count == 1 else words[:count]
+            bench = misstep.load(source, settings=settings) if count else misstep.open(store, settings=settings)
+            command(bench.where(where) if where else bench, *words[count:], **options)
+
+        return run
+
+    return decorate
+
+
+@main.command()
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@_store_option
+@_settings_option
+@click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler whose workers share this file system.")
+def load(paths: tuple[str, ...], store: str, settings: str | None, cluster: str | None) -> None:
+    """Add trace files, folders or globs to a store.
+
+    Example: misstep load traces/ --store week.misstep
+    """
+    from misstep import loading
+    from misstep.settings import Settings
+    from misstep.store import Store
+
+    click.echo(loading.load(Store(store), paths, Settings.find(settings), cluster=cluster))
+
+
+@main.command()
+@_on_workbench("QUERY")
+@click.option("--format", "-f", "format_", type=click.Choice(["table", "csv", "json"]), default="table")
+def sql(bench: "Workbench", query: str, format_: str) -> None:
+    """Run a SQL query.
+
+    Example: misstep sql "select layer, count(*) from failures group by 1" --store week.misstep
+    """
+    from misstep import printing
+
+    click.echo(printing.FORMATS[format_](bench.arrow(query)))
+
+
+@main.command(context_settings={"ignore_unknown_options": True})
+@click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[PATH]... [JUPYTER OPTIONS]")
+@click.option(
+    "--folder", type=click.Path(file_okay=False, path_type=Path), default="misstep-notebooks", show_default=True,
+    help="Where your copies of the notebooks live. One that you edited is never overwritten.",
+)  # fmt: skip
+@_settings_option
+def lab(words: tuple[str, ...], folder: Path, settings: str | None) -> None:
+    """Open the notebooks in JupyterLab, on your traces or on a simulated week.
+
+    Example: misstep lab traces/ --no-browser --port=8890
+    """
+    from misstep import lab as notebooks
+    from misstep.store import Store
+
+    first_option = next((place for place, word in enumerate(words) if word.startswith("-")), len(words))
+    paths, environment = words[:first_option], dict(os.environ)
+    first_notebook = notebooks.copy_notebooks(folder.resolve())[0]
+    if paths:
+        if len(paths) == 1 and Store(paths[0]).exists:
+            bench = misstep.open(paths[0], settings=settings)
+        else:
+            bench = misstep.load(paths, notebooks.store_for(paths, folder), settings=settings)
+            click.echo(bench.loaded.headline if bench.loaded else "")
+        environment["MISSTEP_DATA"] = os.fspath(bench.store.path)
+        if bench.settings.path:
+            environment["MISSTEP_SETTINGS"] = os.fspath(bench.settings.path)
+    command = notebooks.command(first_notebook, words[first_option:])
+    if os.name == "posix":  # JupyterLab takes this process over, and Ctrl-C with it
+        sys.stdout.flush()
+        os.execve(command[0], command, environment)
+    sys.exit(subprocess.call(command, env=environment))

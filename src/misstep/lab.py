@@ -1,0 +1,49 @@
+"""A folder of Misstep's notebooks that belongs to the user, and JupyterLab on it."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+#: What each notebook was when it was copied. One that differs from that now has been edited.
+_COPIED = ".copied.json"
+
+
+def shipped_notebooks() -> list[Path]:
+    package = Path(__file__).parent
+    checkout = package.parents[1]
+    folder = checkout / "notebooks" if (checkout / "src" / "misstep").is_dir() else package / "notebooks"
+    return sorted(folder.glob("*.ipynb"))
+
+
+def copy_notebooks(folder: Path) -> list[Path]:
+    """Add the notebooks that ``folder`` lacks and update those that were never edited. Returns all of them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    record = folder / _COPIED
+    copied = json.loads(record.read_bytes()) if record.exists() else {}
+    for notebook in shipped_notebooks():
+        copy = folder / notebook.name
+        if not copy.exists() or _digest(copy) == copied.get(notebook.name):
+            copy.write_bytes(notebook.read_bytes())
+            copied[notebook.name] = _digest(copy)
+    record.write_text(json.dumps(copied, indent=1), encoding="utf-8")
+    return [folder / notebook.name for notebook in shipped_notebooks()]
+
+
+def store_for(sources: Sequence[str], folder: Path) -> Path:
+    """Where these sources are kept between visits, so that the next one loads only what is new."""
+    named = b"\0".join(os.fsencode(Path(source).expanduser().resolve()) for source in sorted(sources))
+    return folder / f"{hashlib.sha256(named).hexdigest()[:8]}.misstep"
+
+
+def command(first_notebook: Path, options: Sequence[str]) -> list[str]:
+    """What starts JupyterLab, from this very environment."""
+    as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    root = f"--ServerApp.root_dir={first_notebook.parent}"
+    return [sys.executable, "-m", "jupyterlab", os.fspath(first_notebook), root, *as_root, *options]
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

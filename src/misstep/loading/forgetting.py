@@ -1,0 +1,56 @@
+"""Taking runs, or only their content, out of a store for good."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Literal
+
+import msgspec
+import pyarrow as pa
+
+from misstep import engine
+from misstep.loading.concluding import GRADES
+from misstep.loading.grouping import DELETIONS
+from misstep.settings import Settings
+from misstep.sqltext import literal
+from misstep.store import Commit
+from misstep.tables import TEXT
+
+What = Literal["run", "content"]
+Days = Annotated[float, msgspec.Meta(gt=0, lt=100_000)]
+
+
+class Retention(msgspec.Struct, forbid_unknown_fields=True):
+    """``[retention]``: how many days after a run started its content, and then the run itself, is deleted."""
+
+    content_days: Days | None = None
+    run_days: Days | None = None
+
+
+def mark(commit: Commit, runs: pa.Table, what: What) -> None:
+    """Record that ``runs`` are deleted, which stage 2 obeys from now on, and drop what people added to them."""
+    with engine.connect() as con:
+        entries = f"select md5(trace_id) as run, {literal(what)} as what, now() as deleted_at from runs"
+        added = engine.query(con, entries, runs=runs).cast(DELETIONS)
+        commit.replace("deletions", pa.concat_tables([commit.read("deletions", DELETIONS), added]))
+        if what == "run" and len(grades := commit.read("grades", GRADES)):
+            kept = engine.query(con, "from grades anti join runs using (trace_id)", grades=grades, runs=runs)
+            commit.replace("grades", kept)
+
+
+def expire(commit: Commit, settings: Settings) -> pa.Table:
+    """`mark` what has outlived ``[retention]``, and return those runs."""
+    retention = settings.section("retention", Retention, Retention())
+    periods: dict[What, float | None] = {"run": retention.run_days, "content": retention.content_days}
+    expired = [pa.schema({"trace_id": TEXT}).empty_table()]
+    for what, days in periods.items():
+        if days is None or not commit.manifest.segments:
+            continue
+        sql = f"""
+            select trace_id from {engine.parquet(commit.files("runs"))}
+            where started_at < {literal(datetime.now(UTC) - timedelta(days=days))}
+                and md5(trace_id) not in (select run from deletions where what in ('run', {literal(what)}))"""
+        with engine.connect() as con:
+            runs = engine.query(con, sql, deletions=commit.read("deletions", DELETIONS))
+        if len(runs):
+            mark(commit, runs, what)
+            expired.append(runs)
+    return pa.concat_tables(expired)
