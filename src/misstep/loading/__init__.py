@@ -7,7 +7,7 @@
 The first two are independent units of work over files, which run on threads or on a cluster alike.
 """
 
-from misstep.loading.pipeline import add_grades, load, rediagnose
+from misstep.loading.pipeline import add_grades, forget, load, prune, rediagnose
 from misstep.loading.summary import LoadSummary
 
-__all__ = ["LoadSummary", "add_grades", "load", "rediagnose"]
+__all__ = ["LoadSummary", "add_grades", "forget", "load", "prune", "rediagnose"]

@@ -1,17 +1,20 @@
 """Taking runs, or only their content, out of a store for good."""
 
+import hashlib
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Literal
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misstep import engine
 from misstep.loading.concluding import GRADES
 from misstep.loading.grouping import DELETIONS
 from misstep.settings import Settings
 from misstep.sqltext import literal
-from misstep.store import Commit
+from misstep.store import Commit, Store, labels
+from misstep.store.folder import read_parquet
 from misstep.tables import TEXT
 
 What = Literal["run", "content"]
@@ -54,3 +57,18 @@ def expire(commit: Commit, settings: Settings) -> pa.Table:
             mark(commit, runs, what)
             expired.append(runs)
     return pa.concat_tables(expired)
+
+
+def purge_labels(store: Store) -> None:
+    """Remove the labels of deleted runs. Every write ends with this, so it also finishes an interrupted deletion."""
+    file_ids = store.manifest().tables.get("deletions", []) if store.exists else []
+    if not file_ids or not store.labels_file.exists():
+        return
+    deletions = pa.concat_tables(read_parquet(store.file("deletions", file_id)) for file_id in file_ids)
+    deleted = set(deletions.filter(pc.equal(deletions["what"], "run"))["run"].to_pylist())
+    with labels.editing(store) as history:
+        history[:] = [row for row in history if _md5(row["trace_id"]) not in deleted]
+
+
+def _md5(trace_id: str) -> str:
+    return hashlib.md5(trace_id.encode(), usedforsecurity=False).hexdigest()

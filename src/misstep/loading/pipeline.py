@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from misstep import engine
 from misstep.errors import LoadError, StoreError
-from misstep.loading import concluding, grouping, segments, staging
+from misstep.loading import concluding, forgetting, grouping, segments, staging
 from misstep.loading.ledger import Ledger
 from misstep.loading.sources import find_files
 from misstep.loading.summary import LoadSummary, skipped_lines
@@ -61,6 +61,9 @@ def load(
             _stored(commit, "spans") - spans_before,
             _stored(commit, "runs") - runs_before,
         )
+        if expired := forgetting.expire(commit, settings):
+            rebuild(commit, settings, pool, changed=expired, afresh=True)
+            summary.expired = len(expired)
     summary.records, summary.bookkeeping = counts["records"], counts["bookkeeping"]
     summary.duplicates, summary.unread_times = counts["spans"] - summary.spans, counts["unread_times"]
     summary.seconds = time.perf_counter() - started
@@ -78,6 +81,23 @@ def rediagnose(store: Store, settings: Settings, detectors: Sequence[Callable[..
             detectors=detectors,
             afresh=True,
         )
+
+
+def forget(store: Store, runs: pa.Table, what: forgetting.What, settings: Settings) -> None:
+    """Delete the runs with these ``trace_id``, or their content, so that no later load brings it back."""
+    with writing(store) as commit, workers() as pool:
+        if len(runs):
+            forgetting.mark(commit, runs, what)
+            # Afresh, because the evidence for one run can quote another.
+            rebuild(commit, settings, pool, changed=runs, afresh=True)
+
+
+def prune(store: Store, settings: Settings) -> int:
+    """Apply ``[retention]`` without loading anything. Returns how many runs it touched."""
+    with writing(store) as commit, workers() as pool:
+        if expired := forgetting.expire(commit, settings):
+            rebuild(commit, settings, pool, changed=expired, afresh=True)
+    return len(expired)
 
 
 def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
@@ -120,7 +140,7 @@ def rebuild(
 def writing(store: Store) -> Iterator[Commit]:
     """A commit whose failure to write, as on a full disk, is reported as such."""
     try:
-        with store.commit() as commit:
+        with store.commit(then=forgetting.purge_labels) as commit:
             yield commit
     except (OSError, duckdb.IOException) as error:
         raise StoreError(f"Could not write to {store.path}, which is as it was before: {error}") from error

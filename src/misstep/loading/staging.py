@@ -97,7 +97,7 @@ def _can_cut(path: Path, settings: Settings) -> bool:
         if container.divisible
         else None
     )
-    return reader is not None and not reader.whole_file
+    return reader is not None and reader.starts_anywhere
 
 
 def _first_reader(container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection) -> Reader | None:
@@ -162,7 +162,7 @@ class _Stager:
             report.skipped = f"it cannot be read ({error.strerror or 'damaged'})"
         else:
             reader = self._gather(number, blocks, known)
-            if reader and container.divisible and not reader.whole_file:
+            if reader and container.divisible and reader.starts_anywhere:
                 report.whole_bytes += piece.start or container.first_byte
                 report.digest = digest(piece.content, report.whole_bytes)
             else:
@@ -182,8 +182,8 @@ class _Stager:
                 break
             if reader is None:
                 continue
-            new_file = report.format is None
-            if reader is not self.reader or (new_file if reader.whole_file else self.waiting_bytes > BLOCK_BYTES):
+            may_break = report.format is None or not reader.whole_file
+            if reader is not self.reader or (may_break and self.waiting_bytes > BLOCK_BYTES * 1.5):
                 self.flush()
             report.format, self.reader = reader.name, reader
             self.waiting += held

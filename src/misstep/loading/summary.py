@@ -20,6 +20,7 @@ class LoadSummary:
     spans: int = 0  # newly stored
     duplicates: int = 0  # spans merged with another copy, or left out because their run was deleted
     runs: int = 0  # newly stored
+    expired: int = 0  # runs, or their content, deleted under [retention]
     unread_times: int = 0
     seconds: float = 0.0
 
@@ -56,6 +57,8 @@ class LoadSummary:
             lines.append(f"Merged {_count(self.duplicates, 'span')} seen before.")
         if self.bookkeeping:
             lines.append(f"Passed over {_count(self.bookkeeping, 'bookkeeping record')}.")
+        if self.expired:
+            lines.append(f"Deleted {_count(self.expired, 'run')}, or their content, under [retention].")
         return "\n".join(lines + self.problems)
 
     __repr__ = __str__

@@ -15,7 +15,7 @@ import secrets
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -99,8 +99,11 @@ class Store:
         return self.path / table / f"{file_id}.parquet"
 
     @contextmanager
-    def commit(self) -> Iterator["Commit"]:
-        """Change the store as its only writer. Nothing shows until the block ends, and nothing if it fails."""
+    def commit(self, then: Callable[[Self], None] | None = None) -> Iterator["Commit"]:
+        """Change the store as its only writer. Nothing shows until the block ends, and nothing if it fails.
+
+        ``then`` runs after the change is published, before the next writer gets its turn.
+        """
         self._claim_folder()
         with self._writer_lock():
             before = self.manifest() if self.exists else Manifest()
@@ -111,6 +114,8 @@ class Store:
                 yield commit
                 if commit.manifest != before:
                     self._publish(commit)
+                if then:
+                    then(self)
             finally:
                 self._sweep(self.manifest() if self.exists else before)
 

@@ -21,6 +21,7 @@ with judged as (
         same_category and coalesce(label.span_id = rule.span_id, label.span_id is null) as same_cause
     from (from stored.labels where not superseded) as label
     left join stored.failures as rule using (trace_id)
+    semi join stored.traces using (trace_id)
     where label.outcome = 'failure' or (label.outcome is null and rule.trace_id is not null)
 )
 select trace_id, span_id, layer, category, evidence, confidence, source, fix, step

@@ -112,7 +112,7 @@ class Selection:
             # Plain timestamps are truncated many times faster than zoned ones, and ours are all UTC.
             return f"make_timestamptz(epoch_us(date_trunc('{name}', make_timestamp(epoch_us(started_at)))))"
         if name in _CAUSE_COLUMNS:
-            return f"(select cause.{name} from (select trace_id as run, {name} from failures) as cause where run = trace_id)"
+            return f"(select cause from (select trace_id as run, {name} as cause from failures) where run = trace_id)"
         path = literal(json_pointer(name))
         if self.everything.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
             return f"json_extract_string(attributes, {path})"
