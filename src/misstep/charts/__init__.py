@@ -1,0 +1,1 @@
+"""Frames from the analyses, drawn in one visual language."""

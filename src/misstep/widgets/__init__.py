@@ -1,0 +1,1 @@
+"""Interactive views for Jupyter. They need no network and no JavaScript build step."""
