@@ -1,0 +1,72 @@
+-- Every error but deliberate interrupts, and whether the run got past it.
+-- All attempts of a retry chain get a finding; the first one tells of the others.
+with error as (
+    select errors.*, step.kind, step.label, step.parent_id, step.start_ms + step.duration_ms as end_ms,
+        calls.call, calls.role, subject(step.input) as subject
+    from errors join steps as step using (run, row) left join calls using (run, row)
+    where reading <> 'interrupt'
+),
+afterwards as (
+    select
+        error.row,
+        -- After a hiccup only the same work counts as a retry; after a refusal, a corrected call does.
+        bool_or(
+            later.tool = error.label and (
+                later.call = error.call or error.reading not in ('timeout', 'rate_limit', 'outage')
+                or subject(later.input) is not distinct from error.subject
+            )
+        ) as retried,
+        -- A change can only be made up for by another change, and a read by any work that went on without it.
+        bool_or(case error.role
+            when 'write' then later.role in ('write', 'unknown') and later.tool <> error.label
+                and subject(later.input) is not distinct from error.subject
+            when 'message' then later.role = 'message' and later.tool <> error.label
+            else later.role not in ('handoff', 'message') and not later.empty
+        end) as bypassed
+    from error join calls as later on later.run = error.run and later.row > error.row and not later.failed
+    group by all
+),
+judged as (
+    select
+        error.*,
+        coalesce(case
+            when parent.kind in ('tool', 'retrieval', 'model') and not parent.failed then true
+            when error.kind = 'model' then last_reply > error.row
+            when error.kind in ('tool', 'retrieval') then retried
+            when error.row = root then false
+            when error.kind = 'agent' then last_start.start_ms >= error.end_ms and last_reply > error.row
+            else last_call > error.row or (parent.row <> root and not parent.failed)
+        end, false) as repaired,
+        coalesce(bypassed and error.kind in ('tool', 'retrieval'), false) as bypassed,
+        error.kind not in ('tool', 'retrieval', 'model') as outside_calls
+    from error
+    join landmarks using (run)
+    left join afterwards using (row)
+    left join steps as parent on parent.run = error.run and parent.span_id = error.parent_id
+    left join steps as last_start on last_start.row = last_reply
+    -- A refusal by a guardrail or an approver is a decision, which `denials.sql` reports.
+    where error.kind not in ('guardrail', 'approval') or reading in ('timeout', 'rate_limit', 'outage')
+)
+select
+    row,
+    if(kind = 'approval' and reading = 'timeout', 'approval_timeout', reading) as category,
+    repaired or bypassed as recovered,
+    concat(label, ' failed: ', rtrim(text, '.'), case
+        when repaired then '. A later attempt succeeded.'
+        when bypassed then '. The run went on without it.'
+        when outside_calls then '.'
+        when count(*) over rest > 1 then format('. It was tried {} times in vain.', count(*) over rest)
+        when count(*) over chain > 1 then '. That was the last attempt.'
+        else '. It was never retried.'
+    end) as evidence,
+    case
+        when repaired then 0
+        when bypassed or reading = 'limit_hit' then 0.4
+        when outside_calls and reading in ('tool_error', 'refused', 'not_found') then 0.3
+        when reading in ('tool_error', 'refused', 'not_found') then 0.6
+        else 0.9
+    end as confidence,
+    not (repaired or bypassed) as fatal,
+    template
+from judged
+window chain as (partition by run, label, repaired), rest as (chain order by row rows between current row and unbounded following)

@@ -1,0 +1,47 @@
+-- One row per graded run. It passed if no grader's latest word is a fail; `passed` is null if none gave a verdict.
+-- `row` is the span of the deciding grader, and `crash` is what it said if it broke.
+with recorded as (
+    select run, row, row as place, name, version, failed, concat_ws(': ', error_type, error_message) as error, attributes, output
+    from steps where kind = 'eval'
+    union all
+    select
+        run, coalesce(step.row, root, first_row), (1::bigint << 40) + event.place, null, null,
+        json_exists(event.attributes, '/error.type'), event.attributes ->> '/error.type', event.attributes, null
+    from (select *, row_number() over () as place from events where type = 'gen_ai.evaluation.result') as event
+    join landmarks using (trace_id)
+    left join steps as step using (run, span_id)
+),
+read as (
+    select
+        *,
+        json_extract_string(
+            attributes, ['/gen_ai.evaluation.name', '/gen_ai.evaluation.score.label', '/gen_ai.evaluation.score.value']
+        ) as said,
+        coalesce(said[1], name, 'the grader') as grader,
+        lower(coalesce(said[2], if(contains(output, '"passed"'), try(output ->> 'passed'), null))) as word,
+        try_cast(said[3] as double) as score,
+        -- Some graders look for a defect, so that "yes" or a high score is the bad news.
+        regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
+        case
+            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual') then true
+            when word in ('fail', 'failed', 'failure', 'incorrect', 'wrong', 'bad', 'unresolved', 'hallucinated') then false
+            when word in ('true', 'yes', 'false', 'no') then (word in ('true', 'yes')) <> inverted
+            when score between 0 and 1 then (score >= 0.5) <> inverted
+        end as passed
+    from recorded
+),
+latest as (
+    select run, grader, unnest(arg_max({'row': row, 'passed': passed, 'failed': failed, 'error': error, 'version': version}, place))
+    from read
+    group by run, grader
+)
+select
+    run,
+    bool_and(passed) as passed,
+    unnest(arg_min(
+        {'row': row, 'grader': grader, 'version': version, 'crash': if(failed, error, null)},
+        -- A fail on the merits outranks a fail from a crash.
+        (case when not passed then failed::int when failed then 2 else 3 end, row, grader)
+    ))
+from latest
+group by run

@@ -1,0 +1,112 @@
+"""What the words in tool names and error messages mean, for any agent."""
+
+import functools
+import re
+from typing import Literal
+
+Role = Literal["read", "write", "message", "handoff", "unknown"]
+
+_READS = """browse calc calculate check compare compute count describe detect download estimate explain fetch find get
+    glob grep inspect is list load locate look lookup ls measure monitor peek ping plan poll preview query quote read
+    reason recall reflect retrieve scan screenshot search show snapshot summarise summarize think validate verify view
+    wait watch"""
+_WRITES = """accept activate add adjust append apply approve archive assign attach block book buy cancel change charge
+    checkout clear close commit confirm create credit deactivate debit delete deploy destroy disable dispatch drop edit
+    enable enrol enroll exchange file grant insert install invite issue kill lock make mark merge migrate modify move
+    patch pay place post promote provision publish purchase push put rebook reboot record refund register reject release
+    remove rename renew replace reschedule reserve reset resize resolve restart restore resume return revert revoke
+    roll rollback rotate save scale schedule sell set ship start stop submit subscribe suspend terminate transfer
+    unlock unsubscribe update upgrade upload upsert void withdraw write"""
+_MESSAGES = "alert email notify reply respond send sms"
+_ROLES: dict[str, Role] = (
+    dict.fromkeys(_READS.split(), "read")
+    | dict.fromkeys(_WRITES.split(), "write")
+    | dict.fromkeys(_MESSAGES.split(), "message")
+)
+_HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|oncall|on call|live agent)s?\b")
+
+
+def words(name: str) -> list[str]:
+    """The lower-case words of an identifier in any style."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]+", name)]
+
+
+@functools.lru_cache(maxsize=4096)
+def role(tool: str) -> Role:
+    """What a tool does, by the verb in its name.
+
+    Many verbs are nouns too (``refund_status``, ``file_read``), so a word of reading wins at either end.
+    """
+    parts = words(re.split(r"__|[./:]", tool)[-1])
+    if not parts:
+        return "unknown"
+    if _ROLES.get(parts[0]) == "read":
+        return "read"
+    if _HANDOFF.search(" ".join(parts)):
+        return "handoff"
+    ends_on_reading = parts[-1] in ("get", "list", "lookup", "read", "search")
+    if ends_on_reading and (len(parts) == 2 or parts[0] not in _ROLES):
+        return "read"
+    if parts[-1] in ("status", "info", "details", "history", "policy") and parts[0] not in (
+        "set",
+        "update",
+        "change",
+    ):
+        return "read"
+    return next((_ROLES[word] for word in parts if word in _ROLES), "unknown")
+
+
+#: Readings of an error that name no category yet, since the blame depends on where the arguments came from.
+NOT_FOUND, REFUSED = "not_found", "refused"
+#: An exception that is control flow: the run stopped on purpose, to go on later.
+INTERRUPT = "interrupt"
+#: Errors that say nothing about the call, so that the same call may well succeed later.
+TRANSIENT = ("timeout", "rate_limit", "outage")
+
+# The first match wins, so the specific comes before the general. A status code reads as `http 503`.
+_ERRORS = {
+    INTERRUPT: r"(graph|node|keyboard) interrupt|^interrupt|interrupted by (the )?user|parent command|generator exit"
+    r"|approval required|call deferred|(cancell?ed|aborted) by (the )?user|user (cancell?ed|aborted)",
+    "limit_hit": r"max(imum)? (number of )?(turns|steps|iterations|tokens)|(recursion|turn|step|iteration|usage|message"
+    r"|token) limit(?!.* per )|graph recursion|budget exceeded|too many (turns|steps|errors)",
+    "context_cut": r"context (length|window)|prompt is too long|maximum context",
+    "refusal": r"content (filter|policy)|model refus",
+    "request_denied": r"guardrail|tripwire|(denied|rejected|blocked) by|approval (was )?(denied|rejected)"
+    r"|user (denied|rejected|doesn t want)",
+    "unknown_tool": r"(unknown|no such|invalid|unrecogni[sz]ed|undefined) (tool|function|action)\b|not a valid tool"
+    r"|\b(tool|function) (\w+ ){0,4}(not found|does not exist|is not (defined|registered|available))(?<!error not found)",
+    "page_changed": r"no such element|stale element|element (\w+ ){0,6}not (found|visible|attached|interactable)"
+    r"|selector|locator|(page|layout) (has )?changed",
+    "rate_limit": r"http 429|rate ?limit|too many requests|throttl|resource exhausted|quota|限流",
+    "state_conflict": r"http (409|412|423)|conflict|concurrent|deadlock|version mismatch|\betag|precondition failed"
+    r"|(modified|changed|updated|locked|held|taken) (by (another|someone)|since)|no longer|has changed|is locked|冲突",
+    "timeout": r"http (408|504)|time ?out|timed out|deadline|etimedout|超时",
+    "missing_dependency": r"module not found|no module named|import error|cannot find module|command not found"
+    r"|not installed|dependency|shared (library|object)|no space left|disk (is )?full|executable .*not found"
+    r"|environment variable|not configured|(image|package|binary|library) (\w+ ){0,4}(not found|missing)",
+    "stale_data": r"\bstale\b|out ?dated|out of date",
+    "not_authorised": r"http 40[13]|unauthori[sz]ed|not authori[sz]ed|forbidden|permission|access (is )?denied"
+    r"|unauthenticated|authentication|not (authenticated|entitled)|insufficient (scope|privilege)|无权|权限",
+    "outage": r"http 5\d\d|(service|server|backend|temporarily|upstream) (is )?(unavailable|down)|^unavailable|overloaded"
+    r"|internal (server )?error|bad gateway|connection ?(error|refused|reset|closed|aborted)|connect error|econn"
+    r"|unreachable|network|broken pipe|\bdns\b|服务不可用",
+    "truncated_result": r"truncated|incomplete read|unexpected (end of|eof)|unterminated string",
+    "schema_changed": r"schema (has )?(changed|mismatch)|(response|result|output) (schema|validation|format)"
+    r"|unexpected (response|schema)|deprecated|renamed",
+    "unclear_request": r"ambiguous|clarif|underspecified|more than one match|multiple matches",
+    NOT_FOUND: r"http (404|410)|not found|no such|(does not|doesn t) exist|\bunknown (?!error)|lookup error"
+    r"|(cannot|could not|couldn t|unable to) find|\bno (\w+ ){1,3}(found|with|named|match)|不存在|未找到",
+    REFUSED: r"http 4\d\d|invalid|validation|value error|type error|bad request|malformed|missing|required|argument"
+    r"|parameter|\bmust\b|should|cannot|can t|not (allowed|permitted|available|eligible|enough|valid|supported)"
+    r"|insufficient|exceed|does not (match|add)|mismatch|already|out of (range|stock)|too (large|long|many|late)|无效",
+}
+_ERROR_PATTERNS = {reading: re.compile(pattern) for reading, pattern in _ERRORS.items()}
+
+
+@functools.lru_cache(maxsize=4096)
+def read_error(text: str) -> str:
+    """The category that an error's type, status code and message point at, or one of the readings above."""
+    plain = " ".join(words(text))
+    return next(
+        (reading for reading, pattern in _ERROR_PATTERNS.items() if pattern.search(plain)), "tool_error"
+    )
