@@ -31,7 +31,7 @@ facts as (
             or (approval.start_ms is not null and approval.duration_ms is null and approval.output is null)
         ) as awaits_approval,
         -- Where steps record their ends and the root does not, it is still open.
-        (root is null and run not in (from remote_roots)) or coalesce(
+        (root is null and landmarks.run not in (from remote_roots)) or coalesce(
             root_span.start_ms is not null and root_span.duration_ms is null and reply.duration_ms is not null
             and runs.stop_reason is null and regexp_matches(reply.finish_reason, '(?i)tool|function'), false
         ) as open

@@ -6,7 +6,7 @@ select
         when passed is not null then 'evaluation'
         when ending in ('error', 'limit', 'refusal') then 'status'
         when ending in ('paused', 'unfinished') or verdicts.run is not null then null
-        when run in (select run from noticed join steps using (row) where fatal) then 'inferred'
+        when doomed.run is not null then 'inferred'
         else 'status'
     end as outcome_source,
     case
@@ -16,4 +16,5 @@ select
     end as outcome
 from endings
 left join verdicts using (run)
+left join (select distinct run from noticed join steps using (row) where fatal) as doomed using (run)
 order by run
