@@ -1,0 +1,119 @@
+"""Filling the columns that a reader left null, from attributes in any dialect."""
+
+import itertools
+import re
+
+import duckdb
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.conventions import names
+from misstep.conventions.content import settle_content, tool_results
+from misstep.conventions.kinds import settle_kind
+from misstep.conventions.lookup import Attributes, among, first_known, known, translate
+from misstep.conventions.status import settle_status
+from misstep.conventions.usage import settle_usage
+from misstep.errors import SettingsError
+from misstep.readers.members import concat, from_columns
+from misstep.readers.raw import RAW_SPANS, Raw
+from misstep.settings import FILE_NAME, Settings
+from misstep.tables import TEXT, USAGE
+
+#: What ``[attributes]`` in the settings may fill. ``version`` is the run's, as in ``traces``.
+_SETTABLE = {
+    **{name: name for name in ("kind", "status", "error_type", "error_message", "tool", "model")},
+    **{name: name for name in ("input", "output", *USAGE, "finish_reason", "tool_call_id", "response_id")},
+    **{name.removeprefix("run_"): name for name in (*names.RUN_FACTS, "run_weight")},
+    "span_version": "version",
+}
+#: The names that are looked for inside objects too. Content is left out: opening it would be slow.
+_REACH = tuple(
+    itertools.chain(
+        *names.USAGE.values(),
+        *names.RUN_FACTS.values(),
+        *names.VERSION_BY_KIND.values(),
+        *(names.KIND, names.TOOL, names.MODEL, names.ERROR_TYPE, names.STATUS, names.WEIGHT),
+    )
+)
+
+
+def normalise(raw: Raw, con: duckdb.DuckDBPyConnection, settings: Settings) -> tuple[pa.Table, pa.Table]:
+    """The spans and events of ``raw``, with every column filled that their attributes can fill.
+
+    The user's ``[attributes]`` come first, then what the reader set, then the names in ``names.py``.
+    ``kind`` and ``status`` are never null afterwards.
+    """
+    own = _own_names(settings)
+    if not len(raw.spans):
+        return raw.spans, raw.events
+    columns = {name: raw.spans[name].combine_chunks() for name in RAW_SPANS.names if name != "attributes"}
+    attributes = Attributes(raw.spans["attributes"], con, _REACH + tuple(itertools.chain(*own.values())))
+
+    _apply_own_names(columns, attributes, own)
+    settle_usage(columns, attributes)
+    _fill(columns, "model", attributes.label(names.MODEL))
+    settle_kind(columns, attributes)
+    _settle_step(columns, attributes)
+    _settle_run(columns, attributes)
+    settle_content(columns, attributes)
+    unusual_status = settle_status(columns, attributes, raw.events, con)
+    columns["output"] = tool_results(columns["output"], among(columns["kind"], ["tool"]))
+
+    columns["attributes"] = attributes.remaining()
+    if known(unusual_status).any():
+        quoted = translate(unusual_status, lambda word: msgspec.json.encode(word).decode())
+        columns["attributes"] = concat(columns["attributes"], from_columns({"status": quoted}, len(quoted)))
+    return pa.table(columns, schema=RAW_SPANS), raw.events
+
+
+def _own_names(settings: Settings) -> dict[str, names.Names]:
+    section = settings.section("attributes", dict[str, str | list[str]], {})
+    if unknown := sorted(section.keys() - _SETTABLE.keys()):
+        raise SettingsError(
+            f"{settings.path or FILE_NAME}, section [attributes]: there is no column {unknown[0]!r}. "
+            f'Write `column = "attribute"`, choosing from: {", ".join(sorted(_SETTABLE))}.'
+        )
+    return {_SETTABLE[key]: (value,) if isinstance(value, str) else tuple(value) for key, value in section.items()}
+
+
+def _apply_own_names(columns: dict[str, pa.Array], attributes: Attributes, own: dict[str, names.Names]) -> None:
+    for column, aliases in own.items():
+        found, type_ = attributes.find(aliases), columns[column].type
+        values = attributes.text(found) if type_ == TEXT else pa.array(attributes.number(found), from_pandas=True)
+        columns[column] = first_known(values.cast(type_, safe=False), columns[column])
+        if column in ("input", "output"):
+            attributes.remove(found)
+
+
+def _fill(columns: dict[str, pa.Array], column: str, *candidates: pa.Array) -> None:
+    columns[column] = first_known(columns[column], *candidates)
+
+
+def _settle_step(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    kind = columns["kind"]
+    is_model = among(kind, ["model"])
+    _fill(columns, "tool_call_id", attributes.text(attributes.find(names.TOOL_CALL_ID)))
+    _fill(columns, "response_id", attributes.text(attributes.find(names.RESPONSE_ID)))
+    reasons = attributes.label(names.FINISH_REASON), attributes.label(names.FINISH_REASON_OF_A_MODEL, is_model)
+    _fill(columns, "finish_reason", translate(first_known(*reasons), _first_word))
+    for one_kind, aliases in names.VERSION_BY_KIND.items():
+        if attributes.has(aliases).any():
+            _fill(columns, "version", attributes.label(aliases, among(kind, [one_kind])))
+    _fill(columns, "version", attributes.label(names.VERSION, ~among(kind, ["agent"])))
+
+
+def _settle_run(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    is_agent = among(columns["kind"], ["agent"])
+    for column, aliases in names.RUN_FACTS.items():
+        _fill(columns, column, attributes.label(aliases))
+    for column, aliases in names.RUN_FACTS_OF_AN_AGENT.items():
+        _fill(columns, column, attributes.label(aliases, is_agent))
+    _fill(columns, "run_version", attributes.label(names.SERVICE_VERSION))
+    weight = pa.array(attributes.number(attributes.find(names.WEIGHT)), from_pandas=True)
+    _fill(columns, "run_weight", pc.if_else(pc.greater(weight, 0), weight, None))
+
+
+def _first_word(reasons: str) -> str | None:
+    """One finish reason, from a list with one for each choice."""
+    return match[0] if (match := re.search(r"""[^\[\]()"',\s][^\[\]()"',]*""", reasons)) else None

@@ -1,0 +1,120 @@
+"""``input`` and ``output``: messages, arguments and results, out of their frameworks' wrappers."""
+
+import ast
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.conventions import names
+from misstep.conventions.flattened import gather
+from misstep.conventions.lookup import (
+    ABSENT,
+    Attributes,
+    among,
+    first_known,
+    known,
+    mask,
+    replace,
+    spread,
+    translate,
+)
+from misstep.readers.raw import as_text
+
+#: The ids that OpenAI (both APIs) and Anthropic give to a response.
+_RESPONSE_ID = r'"id": ?"(?P<id>(?:chatcmpl-|resp_|msg_)[\w-]+)"'
+#: Cheap tests for the shapes that ``_arguments`` and ``_result`` know, so that Python sees only those.
+_WRAPPED_ARGUMENTS = r"""^\{(?:'|"args": ?\[|"input_str":)"""
+_WRAPPED_RESULT = r"""^(?:\[?\{'|\[\{"(?:text|type)":|\{"(?:type": ?"tool"|content":|lc":|output": ?\{"lc":))"""
+
+
+def settle_content(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    """Fill ``input`` and ``output``. The attributes that became them are removed."""
+    kind = columns["kind"]
+    is_model, is_tool = among(kind, ["model"]), among(kind, ["tool"])
+    raw_response = attributes.find(names.RAW_RESPONSE, is_model & ~known(columns["response_id"]))
+    if (raw_response != ABSENT).any():
+        ids = pc.struct_field(pc.extract_regex(attributes.text(raw_response), _RESPONSE_ID), "id")
+        columns["response_id"] = first_known(columns["response_id"], ids)
+
+    columns["output"] = first_known(columns["output"], _reply(attributes, ~known(columns["output"])))
+    for column, flattened, aliases, by_kind in (
+        ("input", names.FLATTENED_INPUT, names.INPUT, names.INPUT_BY_KIND),
+        ("output", names.FLATTENED_OUTPUT, names.OUTPUT, names.OUTPUT_BY_KIND),
+    ):
+        text = first_known(columns[column], gather(attributes, flattened, ~known(columns[column])))
+        wanted = ~known(text)
+        found = attributes.find(aliases, wanted)
+        for one_kind, own in by_kind.items():
+            if (lacking := wanted & (found == ABSENT) & attributes.has(own)).any():
+                found = np.maximum(found, attributes.find(own, lacking & among(kind, [one_kind])))
+        attributes.remove(found)
+        columns[column] = first_known(text, attributes.text(found))
+    columns["input"] = tool_arguments(columns["input"], is_tool)
+
+
+def _reply(attributes: Attributes, where: np.ndarray) -> pa.Array:
+    """A reply whose text and tool calls were recorded apart, as one message."""
+    text, calls = attributes.find(names.REPLY_TEXT, where), attributes.find(names.REPLY_TOOL_CALLS, where)
+    attributes.remove(text)
+    attributes.remove(calls)
+    said = text != ABSENT
+    content = pc.fill_null(spread(attributes.json(text[said]), said), "null")
+    parts = '[{"role":"assistant","content":', content, ',"tool_calls":', attributes.text(calls), "}]"
+    return first_known(pc.binary_join_element_wise(*parts, ""), attributes.text(text))
+
+
+def tool_arguments(texts: pa.Array, is_tool: np.ndarray) -> pa.Array:
+    """``texts``, with each tool's arguments as the JSON that the model wrote."""
+    wrapped = is_tool & mask(pc.match_substring_regex(texts, _WRAPPED_ARGUMENTS))
+    return replace(texts, wrapped, translate(texts.filter(wrapped), _arguments))
+
+
+def tool_results(texts: pa.Array, is_tool: np.ndarray) -> pa.Array:
+    """``texts``, with each tool's result as the tool returned it."""
+    wrapped = is_tool & mask(pc.match_substring_regex(texts, _WRAPPED_RESULT))
+    return replace(texts, wrapped, translate(texts.filter(wrapped), _result))
+
+
+def _arguments(text: str) -> str | None:
+    match value := structured(text):
+        case {"args": [], "kwargs": dict(arguments)} | {"args": [dict(arguments)], "kwargs": {}} if not (
+            value["args"] and value["kwargs"]
+        ):
+            return as_text(arguments)  # OpenLLMetry's decorators
+        case {"input_str": str(), "inputs": dict(arguments)}:
+            return as_text(arguments)  # OpenLLMetry's LangChain callback
+    return as_text(value) if text.startswith("{'") else text
+
+
+def _result(text: str) -> str | None:
+    value = structured(text)
+    bare = _unwrapped(value)
+    return text if bare is value and "'" not in text[:3] else as_text(bare)
+
+
+def _unwrapped(value: Any) -> Any:
+    match value:
+        case {"type": "tool", "data": {"content": content}} | {"type": "tool", "content": content}:
+            return _unwrapped(content)  # LangChain's ToolMessage
+        case {"lc": 1, "kwargs": {"content": content}} | {"output": {"lc": 1, "kwargs": {"content": content}}}:
+            return _unwrapped(content)
+        case {"content": [{"type": "text", "text": str(text)}], **rest} if rest.keys() <= {"isError"}:
+            return text  # MCP
+        case [{"text": str(text), **rest}] if rest in ({}, {"type": "text"}):
+            return text
+    return value
+
+
+def structured(text: str) -> Any:
+    """The value that ``text`` spells as JSON or as a Python ``repr``, else the text itself."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        pass
+    try:
+        return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(text)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError, msgspec.MsgspecError):
+        return text

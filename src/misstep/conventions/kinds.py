@@ -1,0 +1,69 @@
+"""What kind of step each span is, and which tool it called."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.conventions import names
+from misstep.conventions.lookup import Attributes, among, first_known, known, spread, translate
+from misstep.conventions.names import plain
+
+_KINDS = {plain(word): kind for kind, words in names.KIND_WORDS.items() for word in words}
+_OPERATION = re.compile(rf"({'|'.join(names.OPERATIONS)}) (.+)")
+_PREFIX = re.compile(r"(\w+)\s*[.:/]\s*(.+)")
+_SUFFIX = re.compile(r"(.+)\.(tool|agent|chat)")  # OpenLLMetry's way
+
+
+def settle_kind(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    """Set ``kind`` from what was declared, else from the span's name, else from what it recorded."""
+    kind = translate(columns["kind"], _kind_of_word)
+    for name in names.KIND:
+        if kind.null_count and (unsettled := ~known(kind) & attributes.has((name,))).any():
+            kind = first_known(kind, translate(attributes.label((name,), unsettled), _kind_of_word))
+    is_root, plumbing = ~known(columns["parent_id"]), attributes.has(names.PLUMBING)
+    if kind.null_count:
+        unsettled = ~known(kind) & ~plumbing
+        named = translate(columns["name"].filter(unsettled), lambda name: _read_name(name)[0])
+        kind = first_known(kind, spread(named, unsettled), _evident(columns, attributes, is_root))
+    loose = ~known(kind) | among(kind, [names.CONTAINER])
+    if loose.any():
+        kind = pc.if_else(loose, pc.if_else(is_root & ~plumbing, "agent", "other"), kind)
+
+    is_tool = among(kind, ["tool"])
+    stated = attributes.label(names.TOOL, is_tool | among(kind, ["approval", "guardrail"]))
+    tool = first_known(columns["tool"], stated, attributes.label(names.TOOL_OF_A_TOOL_SPAN, is_tool))
+    unnamed = is_tool & ~known(tool)
+    named = translate(columns["name"].filter(unnamed), lambda name: _read_name(name)[1])
+    tool = first_known(tool, spread(named, unnamed))
+    if (summary := among(tool, names.NOT_TOOLS)).any():
+        kind, tool = pc.if_else(summary, "other", kind), pc.if_else(summary, None, tool)
+    columns.update(kind=kind, tool=tool)
+
+
+def _kind_of_word(word: str) -> str | None:
+    return _KINDS.get(plain(word))
+
+
+def _read_name(name: str) -> tuple[str | None, str]:
+    """The kind and the subject in a name such as ``tool.search``, ``search.tool`` or ``chat gpt-4o``."""
+    if kind := _kind_of_word(name):
+        return kind, name
+    if (match := _OPERATION.fullmatch(name) or _PREFIX.fullmatch(name)) and (kind := _kind_of_word(match[1])):
+        # `agent.step` and `user.lookup` are about an agent or a user, without being one.
+        return {"agent": names.CONTAINER, "user": None}.get(kind, kind), match[2]
+    if match := _SUFFIX.fullmatch(name):
+        return _kind_of_word(match[2]), match[1]
+    return None, name
+
+
+def _evident(columns: dict[str, pa.Array], attributes: Attributes, is_root: np.ndarray) -> pa.Array:
+    """Models and tools that only their attributes give away. A root may carry those for its whole run."""
+    has_tokens = known(columns["input_tokens"]) | known(columns["output_tokens"])
+    instrumented, has_model = attributes.has(names.CALLED_MODEL), known(columns["model"])
+    is_model = np.where(is_root, instrumented & has_tokens, instrumented | (has_model & has_tokens))
+    is_tool = known(columns["tool"]) | attributes.has(names.TOOL)
+    is_eval = attributes.has(names.VERDICT) & ~is_root
+    choice = np.select([is_model, is_tool, is_eval], [0, 1, 2], 3)
+    return pa.array(["model", "tool", "eval", None]).take(choice)

@@ -1,0 +1,194 @@
+"""Finding attributes by name in a whole batch at once."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.conventions.names import Names, plain
+from misstep.engine import query
+from misstep.readers.members import entries, from_entries, members
+from misstep.tables import REAL, TEXT
+
+ABSENT = -1
+_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
+
+
+class Attributes:
+    """The entries of a column of attribute maps, indexed by name.
+
+    Entries are numbered through the batch. ``find`` gives one number per row, ``ABSENT`` if the row has none,
+    and ``text`` and ``number`` fetch the values. ``where`` is always a boolean mask over the rows.
+    """
+
+    def __init__(self, maps: pa.ChunkedArray, con: duckdb.DuckDBPyConnection, reach: Names = ()) -> None:
+        """Objects are opened wherever one of the dotted names in ``reach`` leads into them."""
+        self._con, self._maps = con, maps
+        self.length = len(maps)
+        self.rows, self._keys, self.items = entries(maps)
+        self._kept = np.ones(len(self.rows), bool)
+        self._by_name: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._members = pa.nulls(0, TEXT)
+        self.by_key = _grouped(self._keys)
+        self._index(self.by_key, _objects_on_the_way(reach))
+
+    def find(self, names: Names, where: np.ndarray | None = None) -> np.ndarray:
+        """For each row, the entry under the first of ``names`` that it has."""
+        found = np.full(self.length, ABSENT)
+        for name in reversed(_plain(names)):
+            for numbers in reversed(self._by_name.get(name, ())):
+                found[self.rows[numbers[::-1]]] = numbers[::-1]
+        return found if where is None else np.where(where, found, ABSENT)
+
+    def has(self, names: Names) -> np.ndarray:
+        return self.find(names) != ABSENT
+
+    def json(self, found: np.ndarray) -> pa.Array:
+        """The JSON texts of entries that are all present."""
+        outer = found < len(self.items)
+        if outer.all():
+            return self.items.take(found)
+        both = [self.items.take(found[outer]), self._members.take(found[~outer] - len(self.items))]
+        return pa.concat_arrays(both).take(np.argsort(np.argsort(~outer, kind="stable")))
+
+    def text(self, found: np.ndarray) -> pa.Array:
+        """A string as it is, and any other value as JSON."""
+        return self._fetch(found, TEXT, lambda texts: unquote(texts, self._con))
+
+    def label(self, names: Names, where: np.ndarray | None = None) -> pa.Array:
+        """The text under the first of ``names``, for values that repeat. An empty one is null."""
+
+        def read(texts: pa.Array) -> pa.Array:
+            encoded = texts.dictionary_encode()
+            distinct = unquote(encoded.dictionary, self._con)
+            return pc.if_else(pc.equal(distinct, ""), None, distinct).take(encoded.indices)
+
+        return self._fetch(self.find(names, where), TEXT, read)
+
+    def number(self, found: np.ndarray) -> np.ndarray:
+        """Amounts, also when quoted. What is not a plausible amount is NaN."""
+        numbers = self._fetch(found, REAL, _numbers).to_numpy(zero_copy_only=False)
+        return np.where((numbers >= 0) & (numbers < 2**53), numbers, np.nan)
+
+    def remove(self, found: np.ndarray) -> None:
+        """Leave these entries out of ``remaining``."""
+        self._kept[found[(found != ABSENT) & (found < len(self._kept))]] = False
+
+    def remaining(self) -> pa.MapArray | pa.ChunkedArray:
+        if self._kept.all():
+            return self._maps
+        kept = pa.array(self._kept)
+        rows = self.rows[: len(kept)][self._kept]
+        return from_entries(self.length, rows, self._keys.filter(kept), self.items.filter(kept))
+
+    def _fetch(self, found: np.ndarray, type_: pa.DataType, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+        present = found != ABSENT
+        if not present.any():
+            return pa.nulls(len(found), type_)
+        return spread(read(self.json(found[present])), present)
+
+    def _index(self, by_key: dict[str, np.ndarray], objects: frozenset[str]) -> None:
+        """Make entries findable. An object that is opened gives way to its members."""
+        for key, numbers in by_key.items():
+            if plain(key) in objects:
+                texts = self.json(numbers)
+                is_object = mask(pc.or_(pc.starts_with(texts, "{"), pc.starts_with(texts, '"{')))
+                if is_object.any():
+                    self._open(key, numbers[is_object], objects)
+                    if plain(key) not in _ALSO_WHOLE:
+                        numbers = numbers[~is_object]
+            self._by_name[plain(key)].append(numbers)
+
+    def _open(self, key: str, numbers: np.ndarray, objects: frozenset[str]) -> None:
+        parents, keys, items = entries(members(unquote(self.json(numbers), self._con), self._con))
+        first = len(self.rows)
+        self.rows = np.concatenate([self.rows, self.rows[numbers][parents]])
+        self._members = pa.concat_arrays([self._members, items])
+        self._index({f"{key}.{member}": first + at for member, at in _grouped(keys).items()}, objects)
+
+
+#: Content, which is wanted whole even where another name reaches into it.
+_ALSO_WHOLE = frozenset({"input", "output", "response", "prompt", "genaiprompt", "genaicompletion", "aiprompt"})
+
+
+def _grouped(keys: pa.Array) -> dict[str, np.ndarray]:
+    """The positions of each distinct key."""
+    encoded = keys.dictionary_encode()
+    # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
+    codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
+    return dict(zip(encoded.dictionary.to_pylist(), groups, strict=False))
+
+
+@functools.cache
+def _plain(names: Names) -> Names:
+    return tuple(dict.fromkeys(map(plain, names)))
+
+
+@functools.cache
+def _objects_on_the_way(names: Names) -> frozenset[str]:
+    paths = (name.split(".") for name in names)
+    return frozenset(plain("".join(path[:end])) for path in paths for end in range(1, len(path)))
+
+
+def _numbers(texts: pa.Array) -> pa.Array:
+    try:
+        return texts.cast(REAL)
+    except pa.ArrowInvalid:
+        bare = pc.utf8_trim(texts, '" ')
+        return pc.if_else(pc.match_substring_regex(bare, _NUMBER), bare, None).cast(REAL)
+
+
+def unquote(texts: pa.Array, con: duckdb.DuckDBPyConnection) -> pa.Array:
+    """JSON strings as what they say, and other JSON as it is. MLflow and Langfuse encode strings twice."""
+    for _ in range(2):
+        quoted = pc.starts_with(texts, '"')
+        if not quoted.true_count:
+            break
+        strings = pa.table({"text": texts.filter(quoted)})
+        said = query(con, "select coalesce(try(text ->> '$'), text) from strings", strings=strings)
+        texts = replace(texts, mask(quoted), said[0].combine_chunks())
+    return texts
+
+
+def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Arrow booleans as a NumPy mask, null being false."""
+    return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
+
+
+def known(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return mask(values.is_valid())
+
+
+def spread(values: pa.Array, where: np.ndarray) -> pa.Array:
+    """``values`` in the rows of the mask, and null elsewhere."""
+    return values if where.all() else values.take(pa.array(np.cumsum(where) - 1, mask=~where))
+
+
+def replace(column: pa.Array, where: np.ndarray, values: pa.Array) -> pa.Array:
+    """``column`` with ``values`` in the rows of the mask."""
+    if not where.any():
+        return column
+    return values if where.all() else pc.replace_with_mask(column, pa.array(where), values)
+
+
+def first_known(*columns: pa.Array) -> pa.Array:
+    """``coalesce``, without copying where only one column has anything to say."""
+    useful = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    return useful[0] if len(useful) == 1 or not useful[0].null_count else pc.coalesce(*useful)
+
+
+def translate(words: pa.Array, meaning: Callable[[str], object], type_: pa.DataType = TEXT) -> pa.Array:
+    """``meaning`` of each word, asked once for each distinct one."""
+    if words.null_count == len(words):
+        return pa.nulls(len(words), type_)
+    encoded = words.dictionary_encode()
+    return pa.array(map(meaning, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
+
+
+def among(words: pa.Array | pa.ChunkedArray, choices: Iterable[str]) -> np.ndarray:
+    return mask(pc.is_in(words, pa.array(choices, TEXT)))
