@@ -4,14 +4,17 @@ import logging
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyarrow as pa
 
 from misstep import loading
-from misstep.errors import LoadError
+from misstep.analyses import search
+from misstep.errors import LoadError, QueryError
 from misstep.readers.containers import as_table
 from misstep.settings import Settings
+from misstep.sqltext import literal
 from misstep.store import Selection, Store
 
 if TYPE_CHECKING:
@@ -38,6 +41,43 @@ class Workbench(Selection):
         self.settings = Settings.find(self.settings.path)
         loading.rediagnose(self.store, self.settings, detectors)
         return self
+
+    find = search.find
+
+    def delete(
+        self,
+        *,
+        tenant: str | None = None,
+        user: str | None = None,
+        older_than_days: float | None = None,
+        content_only: bool = False,
+    ) -> int:
+        """Delete runs for good, with their labels and grades. Loading their files again does not bring them back.
+
+        The runs are those of this selection that meet every condition given. Returns how many there were.
+
+        Args:
+            tenant: As it was recorded, or its pseudonym.
+            user: The same, for ``user_id``.
+            older_than_days: Counted from a run's start. A run with no clock has no age.
+            content_only: Keep the runs, and delete their messages, arguments and results.
+        """
+        chosen = self
+        for column, value in (("tenant", tenant), ("user_id", user)):
+            if value is not None:
+                chosen = chosen.where(**{column: self._spellings(value)})
+        if older_than_days is not None:
+            chosen = chosen.where(f"started_at < {literal(datetime.now(UTC) - timedelta(days=older_than_days))}")
+        if chosen.filter is None:
+            raise QueryError("Say which runs to delete: by tenant, user or age, or through where().")
+        runs = chosen.arrow("select trace_id from traces")
+        loading.forget(self.store, runs, "content" if content_only else "run", self.settings)
+        return len(runs)
+
+    def _spellings(self, value: str) -> list[str]:
+        """How ``value`` may have been stored. Under another key a deletion would silently miss its pseudonym."""
+        self.store.manifest().check_key(self.redactor.fingerprint)
+        return self.redactor.search_terms(str(value))
 
 
 def load(

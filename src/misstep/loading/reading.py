@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.readers import framing
+from misstep.readers.framing import Block
 from misstep.readers.raw import Raw, Reader
 from misstep.tables import TEXT
 
@@ -18,14 +20,19 @@ _TRIES = 1000
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def utf8(texts: pa.Array) -> tuple[pa.Array, list[int]]:
-    """Binary records as text, and the places of those that are not UTF-8, which are left out."""
+def usable(block: Block) -> Block:
+    """``block`` as text, with the records that no reader should see moved to its rejects."""
+    refused = dict.fromkeys(framing.too_deep(block.texts), framing.TOO_DEEP)
     try:
-        return _wrapped(texts.cast(TEXT)), []
+        texts = block.texts.cast(TEXT)
     except pa.ArrowInvalid:
-        decoded = [_decode(text) for text in texts.to_pylist()]
-        bad = [place for place, text in enumerate(decoded) if text is None]
-        return _wrapped(pa.array(decoded, TEXT).drop_null()), bad
+        texts = pa.array(map(_decode, block.texts.to_pylist()), TEXT)
+        refused |= dict.fromkeys(pc.indices_nonzero(texts.is_null()).to_pylist(), "not UTF-8 text")
+    if not refused:
+        return block._replace(texts=_wrapped(texts))
+    kept = np.delete(np.arange(len(texts)), list(refused))
+    rejects = (*block.rejects, *((int(block.lines[place]), reason) for place, reason in refused.items()))
+    return block._replace(texts=_wrapped(texts.take(kept)), lines=block.lines[kept], rejects=rejects)
 
 
 def _decode(text: bytes) -> str | None:

@@ -35,7 +35,7 @@ def build(
         spans, events = _adopt(spans, group.adoptions), _adopt(events, group.adoptions)
         spans, events = merging.ordered_spans(spans, con), merging.ordered_events(events, con)
         spans, events = folding.fold(spans, events, con)
-        tables = diagnosis.examine(spans, events, _runs(spans, con), con, settings)
+        tables = diagnosis.examine(spans, events, _runs(spans, con), con, settings, detectors)
     tables |= {"spans": spans, "events": events, "contents": run_sizes(spans, events)}
     for name, rows in tables.items():
         write_parquet(rows, pending_file(work, name, segment))

@@ -101,7 +101,7 @@ def _can_cut(path: Path, settings: Settings) -> bool:
 
 
 def _first_reader(container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection) -> Reader | None:
-    texts = (reading.utf8(block.texts)[0] for block in container.blocks(con, end=1 << 20))
+    texts = (reading.usable(block).texts for block in container.blocks(con, end=1 << 20))
     return next(filter(None, (reading.reader_for(some, available) for some in texts)), None)
 
 
@@ -171,13 +171,12 @@ class _Stager:
     def _gather(self, number: int, blocks: Iterator[Block], reader: Reader | None) -> Reader | None:
         report = self.staged.reports[number]
         held: list[tuple[int, pa.Array, np.ndarray]] = []  # until the format is known
-        for block in blocks:
-            texts, not_utf8 = reading.utf8(block.texts)
-            report.rejects += [*block.rejects, *((int(block.lines[at]), "not UTF-8 text") for at in not_utf8)]
+        for block in map(reading.usable, blocks):
+            report.rejects += block.rejects
             report.whole_bytes += block.whole_bytes
             report.whole_lines += block.whole_lines
-            held.append((number, texts, np.delete(block.lines, not_utf8) if not_utf8 else block.lines))
-            reader = reader or reading.reader_for(texts, self.readers)
+            held.append((number, block.texts, block.lines))
+            reader = reader or reading.reader_for(block.texts, self.readers)
             if reader is None and len(held) > 3:
                 break
             if reader is None:

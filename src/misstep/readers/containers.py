@@ -53,7 +53,9 @@ class Container(NamedTuple):
         compression = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None)
         if compression:
             with pa.input_stream(path, compression) as stream:
-                head = _read_some(stream, _HEAD_BYTES)
+                head = io.BufferedReader(unpacked := _UntilError(stream)).read(_HEAD_BYTES)
+            if unpacked.error and not head:
+                raise Unreadable(f"it cannot be read as {compression}: it is damaged or cut short")
         if not head.strip():
             raise Unreadable("it is empty")
         if head.startswith(b"PAR1") and not compression:
@@ -103,19 +105,28 @@ class Container(NamedTuple):
                 yield file
             else:
                 stream = pa.input_stream(file, self.compression)
-                yield io.BufferedReader(pa.transcoding_input_stream(stream, self.encoding, "utf-8"))
+                content = _UntilError(pa.transcoding_input_stream(stream, self.encoding, "utf-8"))
+                yield io.BufferedReader(content)
+                if content.error:
+                    raise content.error
 
 
-def _read_some(stream: BinaryIO, size: int) -> bytes:
-    """Up to ``size`` bytes, stopping early where a compressed file is cut short."""
-    data = b""
-    try:
-        while len(data) < size and (more := stream.read(8192)):
-            data += more
-    except OSError:
-        if not data:
-            raise
-    return data
+class _UntilError(io.RawIOBase):
+    """A stream that ends where another one fails, so that what came before the damage is not lost with it."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.error: OSError | UnicodeError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return 0 if self.error else self._stream.readinto(memoryview(buffer)[: 32 << 10])  # type: ignore[attr-defined]
+        except (OSError, UnicodeError) as error:
+            self.error = error
+            return 0
 
 
 def as_table(frame: Any) -> pa.Table:

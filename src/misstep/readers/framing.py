@@ -12,7 +12,10 @@ import pyarrow.compute as pc
 BLOCK_BYTES = 16 << 20
 #: A larger record is refused. Whole benchmark runs saved as one JSON document come to a fifth of this.
 MAX_RECORD_BYTES = 512 << 20
+#: A record nested more deeply is refused. A tree of 5,000 runs inside one another takes 10,000 levels.
+MAX_DEPTH = 20_000
 
+TOO_DEEP = f"the record is nested more than {MAX_DEPTH:,} levels deep"
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MB; export one record a line instead"
 CUT_SHORT = "the file ends in the middle of this record; it loads once it is complete"
 
@@ -127,6 +130,20 @@ def bracketed(stream: BinaryIO, level: int) -> Iterator[Block]:
             yield Block(pa.array(texts, pa.binary()), np.array(found_at + numbers))
     if depth > level:
         yield _refused(opened_at, CUT_SHORT)
+
+
+def too_deep(texts: pa.Array) -> list[int]:
+    """The places of the records that pass ``MAX_DEPTH``."""
+    places = np.flatnonzero(pc.binary_length(texts).to_numpy() > 2 * MAX_DEPTH)
+    return [place for place in places.tolist() if _is_too_deep(texts[place].as_buffer())]
+
+
+def _is_too_deep(text: pa.Buffer) -> bool:
+    # A rough count by pages, blind to strings, clears nearly every record at a tenth of the cost of a scan.
+    page = 1024
+    folded = (np.frombuffer(text, np.uint8)[: len(text) // page * page] | 0x20).reshape(-1, page)
+    steps = ((folded == _OPEN).view(np.int8) - (folded == _CLOSE).view(np.int8)).sum(axis=1, dtype=np.int16)
+    return steps.cumsum().max() > MAX_DEPTH - page and bool(_scan(text.to_pybytes(), MAX_DEPTH, 0, False)[0])
 
 
 def _scan(data: bytes, level: int, depth: int, in_string: bool) -> tuple[list[int], list[int], np.ndarray, int, bool]:

@@ -49,6 +49,14 @@ class Manifest(msgspec.Struct):
     tables: dict[str, list[str]] = {}  # table -> ids of its files
     segments: dict[str, int] = {}  # id -> its size in memory, in bytes
 
+    def check_key(self, fingerprint: str) -> None:
+        """Refuse to mix pseudonyms made under two keys, as equal values would then look different."""
+        if self.key_fingerprint not in (None, fingerprint):
+            raise StoreError(
+                "This store was written under another pseudonym key. It can be opened, but to add to it or look up"
+                " a person in it, set MISSTEP_KEY to the key that made it."
+            )
+
 
 class Store:
     """A folder that holds traces and what was learnt from them."""
@@ -206,12 +214,7 @@ class Commit:
         self.manifest.tables = {table: ids for table, ids in remaining.items() if ids}
 
     def use_key(self, fingerprint: str) -> None:
-        """Refuse to mix pseudonyms made under two keys, as equal values would then look different."""
-        if self.manifest.key_fingerprint not in (None, fingerprint):
-            raise StoreError(
-                f"{self.store.path} was written under another pseudonym key. It can be opened, but to add to it,"
-                " set MISSTEP_KEY to the key that made it; or load into a new store."
-            )
+        self.manifest.check_key(fingerprint)
         self.manifest.key_fingerprint = fingerprint
 
 
