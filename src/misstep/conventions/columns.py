@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
+from misstep.conventions.arrays import among, first_known, known, translate
 from misstep.conventions.content import settle_content, tool_results
 from misstep.conventions.kinds import settle_kind
-from misstep.conventions.lookup import Attributes, among, first_known, known, translate
+from misstep.conventions.lookup import Attributes
 from misstep.conventions.status import settle_status
 from misstep.conventions.usage import settle_usage
 from misstep.errors import SettingsError

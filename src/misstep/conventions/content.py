@@ -9,18 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
+from misstep.conventions.arrays import among, first_known, known, mask, replace, spread, translate
 from misstep.conventions.flattened import gather
-from misstep.conventions.lookup import (
-    ABSENT,
-    Attributes,
-    among,
-    first_known,
-    known,
-    mask,
-    replace,
-    spread,
-    translate,
-)
+from misstep.conventions.lookup import ABSENT, Attributes
 from misstep.readers.raw import as_text
 
 #: The ids that OpenAI (both APIs) and Anthropic give to a response.

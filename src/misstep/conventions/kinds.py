@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.lookup import Attributes, among, first_known, known, spread, translate
+from misstep.conventions.arrays import among, first_known, known, spread, translate
+from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
 
 _KINDS = {plain(word): kind for kind, words in names.KIND_WORDS.items() for word in words}

@@ -144,6 +144,11 @@ REPLY_TEXT = _names("ai.response.text ai.result.text")
 REPLY_TOOL_CALLS = _names("ai.response.toolCalls ai.result.toolCalls")
 #: The provider's response as it came, which may be the only place that has its id.
 RAW_RESPONSE = _names("output.value langfuse.observation.output mlflow.spanOutputs")
+#: Messages as events or logs, from the GenAI conventions up to 1.36: one event for each message.
+MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+CHOICE_EVENT = "gen_ai.choice"
+#: Events, from before and after those, whose attributes are named as they would be on the span.
+CONTENT_EVENTS = _names("gen_ai.client.inference.operation.details gen_ai.content.prompt gen_ai.content.completion")
 
 # What it used
 

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
+from misstep.conventions.arrays import among, first_known, known, mask, replace, span_keys, spread, translate
 from misstep.conventions.content import structured
-from misstep.conventions.lookup import Attributes, among, first_known, known, mask, replace, spread, translate
+from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
 from misstep.readers.raw import as_text
 from misstep.tables import TEXT
@@ -67,7 +68,7 @@ def settle_status(
     failed |= unset & (known(error_type) | known(message) | (known(raised_type) & unanswered))
     failed |= among(attributes.label(names.FAILED_FLAG), ["true", "True"])
     failed |= among(attributes.label(names.SUCCEEDED_FLAG, is_tool), ["false", "False"])
-    reported = _reported_errors(columns["output"], is_tool)
+    reported = reported_errors(columns["output"], is_tool)
     failed |= known(reported)
 
     # A grader's "failed" with no error beside it is its verdict, not a crash.
@@ -147,13 +148,12 @@ def _exceptions(
         nothing = pa.nulls(len(columns["span_id"]), TEXT)
         return nothing, nothing
     raised = raised[::-1]
-    owners = pc.binary_join_element_wise(raised["trace_id"], raised["span_id"], "\0").combine_chunks()
-    event_of = pc.index_in(pc.binary_join_element_wise(columns["trace_id"], columns["span_id"], "\0"), owners)
+    event_of = pc.index_in(span_keys(columns), span_keys(raised))
     details = Attributes(raised["attributes"], con)
     return details.label(names.ERROR_TYPE).take(event_of), details.label(names.ERROR_MESSAGE).take(event_of)
 
 
-def _reported_errors(results: pa.Array, is_tool: np.ndarray) -> pa.Array:
+def reported_errors(results: pa.Array, is_tool: np.ndarray) -> pa.Array:
     """The error that each tool's result reports by itself, or null."""
     suspect = is_tool.copy()
     pattern = rf"{_ERROR_TEXT}|^\s*\{{(?s:.*){_ERROR_MEMBER}"

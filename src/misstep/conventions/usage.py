@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from misstep.conventions import names
-from misstep.conventions.lookup import ABSENT, Attributes, first_known
+from misstep.conventions.arrays import first_known
+from misstep.conventions.lookup import ABSENT, Attributes
 
 
 def settle_usage(columns: dict[str, pa.Array], attributes: Attributes) -> None:

@@ -1,0 +1,164 @@
+"""Content that was recorded somewhere else than on its span: in events, in logs, or in the model's messages."""
+
+import itertools
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.conventions import names
+from misstep.conventions.arrays import among, known, mask, replace, span_keys
+from misstep.conventions.content import tool_arguments, tool_results
+from misstep.conventions.status import reported_errors
+from misstep.messages import ToolCall, ToolResult, decode_if_json, first, parse_messages
+from misstep.readers.raw import as_text
+from misstep.tables import TEXT, with_columns
+
+#: New values, by column and row.
+Changes = dict[str, dict[int, str | None]]
+
+
+def fill_from_events(spans: pa.Table, events: pa.Table) -> pa.Table:
+    """Give spans the messages that were recorded as their events or logs, which may arrive in any file."""
+    events = events.filter(among(events["type"], (*names.MESSAGE_EVENTS, names.CHOICE_EVENT, *names.CONTENT_EVENTS)))
+    if not len(events):
+        return spans
+    is_tool = among(spans["kind"], ["tool"])
+    steps = pc.if_else(among(spans["kind"], ["model", "tool", "agent"]), span_keys(spans), None)
+    events = events.append_column("row", pc.index_in(span_keys(events), steps))
+    events = events.filter(events["row"].is_valid())
+    told: dict[int, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
+    for row, type_, text in zip(*(events[name].to_pylist() for name in ("row", "type", "attributes")), strict=True):
+        told[row].append((type_, msgspec.json.decode(text or "{}")))
+
+    changes: Changes = defaultdict(dict)
+    for row, its_events in told.items():
+        for column, value in _content(its_events, is_tool[row]).items():
+            if value:
+                changes[column][row] = as_text(value)
+    return _apply(spans, changes)
+
+
+def _content(events: list[tuple[str, dict[str, Any]]], of_tool: bool) -> dict[str, Any]:
+    asked, answered, content = [], [], {}
+    for type_, body in events:
+        if type_ in names.CONTENT_EVENTS:
+            found = {"input": first(body, names.INPUT), "output": first(body, names.OUTPUT)}
+            content |= {column: value for column, value in found.items() if value}
+        elif type_ == names.CHOICE_EVENT:
+            message = decode_if_json(body.get("message", body))
+            answered.append(_message("assistant", message if isinstance(message, dict) else {"content": message}))
+            content["finish_reason"] = body.get("finish_reason")
+            if of_tool:
+                content["output"] = body.get("message")
+        else:
+            asked.append(_message(names.MESSAGE_EVENTS[type_], body))
+            if of_tool:
+                content["input"] = body.get("content")
+    if of_tool:
+        return {column: _tool_part(value) for column, value in content.items() if column != "finish_reason"}
+    return {"input": _if_recorded(asked), "output": _if_recorded(answered)} | content
+
+
+def _message(role: str, body: dict[str, Any]) -> dict[str, Any]:
+    content = body.get("content", body.get("body"))
+    blocks = decode_if_json(content)
+    is_blocks = isinstance(blocks, list) and blocks and all(isinstance(block, dict) for block in blocks)
+    if is_blocks and (role != "tool" or "toolResult" in blocks[0]):
+        content = blocks
+    message = {"role": role, "content": content, "tool_calls": body.get("tool_calls"), "tool_call_id": body.get("id")}
+    return {key: value for key, value in message.items() if value is not None}
+
+
+def _if_recorded(messages: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
+    """With content capture off, the events still come, but empty."""
+    return messages if any(len(message) > 1 for message in messages) else None
+
+
+def _tool_part(value: Any) -> Any:
+    """A tool's arguments or result, where they were dressed as a message."""
+    match decode_if_json(value):
+        case [{"parts": [{"arguments": part} | {"response": part}]}]:
+            return part
+    return value
+
+
+def fill_tools_from_messages(spans: pa.Table, run: np.ndarray) -> pa.Table:
+    """Give bare tool spans the arguments that the model wrote, and the result that it was shown next."""
+    is_tool, is_model = among(spans["kind"], ["tool"]), among(spans["kind"], ["model"])
+    # LangChain records a lone argument without its name.
+    no_arguments = is_tool & ~mask(pc.starts_with(spans["input"], "{"))
+    no_result = is_tool & ~known(spans["output"]) & ~among(spans["status"], ["error"])
+    useful = np.isin(run, run[no_arguments]) & np.isin(run, run[is_model & known(spans["output"])])
+    useful |= np.isin(run, run[no_result]) & np.isin(run, run[is_model & known(spans["input"])])
+    rows = np.flatnonzero(useful & (is_tool | is_model))
+    if not len(rows):
+        return spans
+    steps = spans.select(["kind", "tool", "tool_call_id", "input", "output"]).take(rows)
+    for name, values in {"row": rows, "run": run[rows], "no_result": no_result[rows]}.items():
+        steps = steps.append_column(name, pa.array(values))
+    changes: Changes = defaultdict(dict)
+    for _, its_steps in itertools.groupby(steps.to_pylist(), key=lambda step: step["run"]):
+        _match_calls(list(its_steps), changes)
+    return _apply(spans, changes)
+
+
+def _match_calls(steps: list[dict[str, Any]], changes: Changes) -> None:
+    requested: list[ToolCall] = []
+    waiting: dict[str, int] = {}  # call id -> row
+    for step in steps:
+        if step["kind"] == "model":
+            for result in _results(step["input"]) if waiting else ():
+                if (row := waiting.pop(result.id or "", None)) is not None:
+                    changes["output"][row] = result.content
+                    if result.is_error:
+                        changes["status"][row], changes["error_message"][row] = "error", result.content
+            if step["output"]:
+                requested = [call for reply in parse_messages(step["output"], "assistant") for call in reply.tool_calls]
+            continue
+        call = next((call for call in requested if _carries_out(step, call)), None)
+        if call:
+            requested.remove(call)
+            changes["tool_call_id"][step["row"]] = step["tool_call_id"] = step["tool_call_id"] or call.id
+            if not (step["input"] or "").startswith("{") and call.arguments is not None:
+                changes["input"][step["row"]] = as_text(call.arguments)
+        if step["no_result"] and step["tool_call_id"]:
+            waiting[step["tool_call_id"]] = step["row"]
+
+
+def _results(messages: str | None) -> list[ToolResult]:
+    """Latest first, since some providers number their calls anew in each turn."""
+    return [result for message in parse_messages(messages) for result in message.tool_results][::-1]
+
+
+def _carries_out(step: dict[str, Any], call: ToolCall) -> bool:
+    if step["input"] is not None and isinstance(call.arguments, dict):
+        recorded = decode_if_json(step["input"])
+        if recorded != call.arguments and [step["input"]] != [as_text(value) for value in call.arguments.values()]:
+            return False
+    return step["tool_call_id"] == call.id if step["tool_call_id"] and call.id else step["tool"] == call.name
+
+
+def _apply(spans: pa.Table, changes: Changes) -> pa.Table:
+    """``spans`` with the changes, a tool's new content being read as if it had been on the span."""
+    is_tool, columns, changed = among(spans["kind"], ["tool"]), {}, defaultdict(lambda: np.zeros(len(spans), bool))
+    for name in ("input", "output", "finish_reason", "tool_call_id", "status", "error_type", "error_message"):
+        changed[name][list(changes[name])] = True
+        values = pa.array([value for _, value in sorted(changes[name].items())], TEXT)
+        columns[name] = replace(spans[name].combine_chunks(), changed[name], values)
+    errors = reported_errors(columns["output"], is_tool & changed["output"] & ~among(spans["status"], ["error"]))
+    failed = known(errors)
+    return with_columns(
+        spans,
+        **columns
+        | {
+            "input": tool_arguments(columns["input"], is_tool & changed["input"]),
+            "output": tool_results(columns["output"], is_tool & changed["output"]),
+            "status": pc.if_else(failed, "error", columns["status"]),
+            "error_type": pc.coalesce(pc.struct_field(errors, "type"), columns["error_type"]),
+            "error_message": pc.coalesce(pc.struct_field(errors, "message"), columns["error_message"]),
+        },
+    )
