@@ -40,6 +40,10 @@ _CANDIDATE_COLUMNS = [
     "status",
     "model",
     "response_id",
+    "input_tokens",
+    "output_tokens",
+    "tool",
+    "tool_call_id",
 ]
 
 
