@@ -1,0 +1,158 @@
+"""A run's spans as a tree on a time axis.
+
+Nothing here recurses or trusts the recorded parents: trees come thousands deep, with orphans and with cycles.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+#: What the time axis stands for: recorded times, durations laid end to end, or only the order of the steps.
+Clock = Literal["recorded", "durations", "order"]
+
+#: Clocks round, so siblings have to overlap by more than this to count as parallel.
+OVERLAP_MS = 1.0
+
+
+@dataclass(slots=True)
+class Step:
+    """One span, without its content. The fields up to ``input_hash`` are recorded; ``arrange`` sets the rest."""
+
+    position: int
+    span_id: str
+    parent_id: str | None
+    name: str
+    kind: str
+    failed: bool
+    offset_ms: float | None  # from the run's first start
+    duration_ms: float | None
+    message_index: int | None
+    input_hash: int | None
+
+    index: int = -1  # in tree order
+    parent: int | None = None
+    depth: int = 0
+    last: int = -1  # the index of its last descendant, or its own
+    start: float = 0.0
+    end: float = 0.0
+    attempt: int = 1
+    parallel: bool = False
+    detached: Literal["orphan", "cycle"] | None = None
+
+    @property
+    def descendants(self) -> int:
+        return self.last - self.index
+
+
+def clock_of(steps: Sequence[Step]) -> Clock:
+    if any(step.offset_ms is not None for step in steps):
+        return "recorded"
+    return "durations" if any(step.duration_ms for step in steps) else "order"
+
+
+def arrange(steps: Sequence[Step]) -> list[Step]:
+    """Every step once, parents before children and siblings as given, placed on the time axis."""
+    roots, children = _link(steps)
+    ordered: list[Step] = []
+    pending: list[tuple[Step, Step | None]] = [(root, None) for root in reversed(roots)]
+    while pending:
+        step, parent = pending.pop()
+        step.index = step.last = len(ordered)
+        if parent:
+            step.parent, step.depth = parent.index, parent.depth + 1
+        ordered.append(step)
+        pending += [(child, step) for child in reversed(children.get(step.span_id, ()))]
+    for step in reversed(ordered):
+        if step.parent is not None:
+            ordered[step.parent].last = max(ordered[step.parent].last, step.last)
+
+    _place(ordered)
+    _count_attempts(steps)
+    for siblings in (roots, *children.values()):
+        _mark_parallel(siblings)
+    return ordered
+
+
+def _link(steps: Sequence[Step]) -> tuple[list[Step], dict[str, list[Step]]]:
+    """The roots and each span's children. A cycle is cut above its earliest span."""
+    by_id = {step.span_id: step for step in steps}
+    parents = {step.span_id: by_id[step.parent_id] for step in steps if step.parent_id in by_id}
+    reached_from: dict[str, Step] = {}
+    for origin in steps:
+        path: list[Step] = []
+        at: Step | None = origin
+        while at and at.span_id not in reached_from:
+            reached_from[at.span_id] = origin
+            path.append(at)
+            at = parents.get(at.span_id)
+        if at and path and reached_from[at.span_id] is origin:
+            earliest = min(path[path.index(at) :], key=lambda step: step.position)
+            earliest.detached = "cycle"
+            del parents[earliest.span_id]
+
+    roots: list[Step] = []
+    children: dict[str, list[Step]] = {}
+    for step in steps:
+        parent = parents.get(step.span_id)
+        (children.setdefault(parent.span_id, []) if parent else roots).append(step)
+    # A lone root with a parent elsewhere is just a run that another service started.
+    if len(roots) > 1:
+        for root in roots:
+            if root.parent_id and not root.detached:
+                root.detached = "orphan"
+    return roots, children
+
+
+def _place(ordered: list[Step]) -> None:
+    """Set ``start`` and ``end``. A step with no time follows the one before; one with no end covers its children."""
+    clock = clock_of(ordered)
+    enclosing: list[Step] = []
+    cursor = 0.0
+
+    def close() -> float:
+        step = enclosing.pop()
+        if enclosing and (enclosing[-1].duration_ms is None or enclosing[-1].offset_ms is None):
+            enclosing[-1].end = max(enclosing[-1].end, step.end)
+        return step.end
+
+    for step in ordered:
+        while len(enclosing) > step.depth:
+            cursor = close()
+        step.start = cursor = cursor if step.offset_ms is None else step.offset_ms
+        step.end = step.start + (1.0 if clock == "order" else step.duration_ms or 0.0)
+        enclosing.append(step)
+    while enclosing:
+        close()
+
+
+def _count_attempts(steps: Sequence[Step]) -> None:
+    """The same call made again after it failed is a retry."""
+    latest: dict[tuple[str, str, int | None], Step] = {}
+    for step in steps:
+        if step.descendants and step.kind not in ("tool", "model", "retrieval"):
+            continue
+        call = (step.kind, step.name, step.input_hash)
+        before = latest.get(call)
+        if before and before.failed and not before.index < step.index <= before.last:
+            step.attempt = before.attempt + 1
+        latest[call] = step
+
+
+def _mark_parallel(siblings: list[Step]) -> None:
+    """Mark siblings that overlap in time or, in a chat log, tool calls that one message made together."""
+    longest: Step | None = None
+    before: Step | None = None
+    for step in siblings:
+        if step.offset_ms is not None and step.duration_ms is not None:
+            if longest and min(longest.end, step.end) - step.start > OVERLAP_MS:
+                longest.parallel = step.parallel = True
+            if not longest or step.end > longest.end:
+                longest = step
+        elif (
+            before
+            and before.kind == step.kind == "tool"
+            and step.message_index is not None
+            and step.message_index == before.message_index
+        ):
+            before.parallel = step.parallel = True
+        before = step

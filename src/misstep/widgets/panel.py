@@ -1,0 +1,115 @@
+"""The base of the widgets that show runs: Python draws them, and the browser only reports what the user did.
+
+So a browser holds one page of rows and one step's content, however large the run.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import resources
+from typing import Any, ClassVar
+
+import anywidget
+import traitlets
+
+from misstep.charts.waterfall import stylesheet
+from misstep.errors import MisstepError
+
+#: How many rows the browser holds: a screenful, and more than a screenful either side of it.
+PAGE = 72
+#: How much of a long text is shown at first, and at most.
+TEXT_LIMIT, LONGEST_TEXT = 3000, 300_000
+
+
+class Window:
+    """The page of a long list that the browser holds, and the row that it should scroll to."""
+
+    def __init__(self) -> None:
+        self.first = 0
+        self.revealed = 0
+        self.reveals = 0  # lets the browser tell a new request for the same row from a redraw
+
+    def rows(self, total: int) -> range:
+        first = max(min(self.first, total - PAGE), 0)
+        return range(first, min(first + PAGE, total))
+
+    def centre(self, row: int) -> None:
+        self.first = row - PAGE // 2
+
+    def reveal(self, row: int) -> None:
+        self.revealed = row
+        self.reveals += 1
+        self.centre(row)
+
+
+class Panel(anywidget.AnyWidget):
+    """Subclasses give `_draw`, `_still`, and a method ``_on_<action>`` for each ``data-action`` in their HTML."""
+
+    _esm = resources.files(__package__).joinpath("panel.js").read_text(encoding="utf-8")
+    _css = stylesheet("widgets/panel.css", "widgets/comparison.css")
+
+    #: HTML by region, outer ones first. The browser replaces only those that changed, so typing is not disturbed.
+    _regions = traitlets.Dict().tag(sync=True)
+    _keys = traitlets.Dict().tag(sync=True)
+
+    #: Key -> (action, value)
+    KEYS: ClassVar[Mapping[str, tuple[str, Any]]] = {
+        **dict.fromkeys(("j", "ArrowDown"), ("move", 1)),
+        **dict.fromkeys(("k", "ArrowUp"), ("move", -1)),
+        "PageDown": ("move", 12),
+        "PageUp": ("move", -12),
+        "End": ("move", 10**9),
+        "Home": ("move", -(10**9)),
+    }
+
+    def __init__(self) -> None:
+        self._window = Window()
+        self._text_limit = TEXT_LIMIT
+        self._problem = ""
+        self._fields: dict[str, str] = {}
+        self._changes = 0
+        super().__init__(_keys=dict(self.KEYS))
+        self.on_msg(lambda _, message, __: self._act(**message))
+
+    def _draw(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def _still(self) -> dict[str, str]:
+        """The view by MIME type, for a reader with no kernel."""
+        raise NotImplementedError
+
+    def _subject(self) -> str:
+        """What the view is about. Row numbers and forms from the browser mean nothing once it has changed."""
+        raise NotImplementedError
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Draw once, when the outermost change is done."""
+        self._changes += 1
+        try:
+            yield
+        finally:
+            self._changes -= 1
+        if not self._changes:
+            self._regions = self._draw()
+
+    def _act(
+        self, action: str, value: Any = None, subject: str | None = None, fields: dict[str, str] | None = None
+    ) -> None:
+        if subject is not None and subject != self._subject():
+            return
+        with self._changing():
+            self._problem, self._fields = "", fields or {}
+            try:
+                getattr(self, f"_on_{action}")(value)
+            except (MisstepError, OSError) as error:
+                self._problem = str(error)
+
+    def _on_scroll(self, row: int) -> None:
+        self._window.centre(row)
+
+    def _on_more(self, _: None) -> None:
+        self._text_limit = min(self._text_limit * 10, LONGEST_TEXT)
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return data | self._still(), metadata

@@ -1,0 +1,134 @@
+import csv
+
+import pandas as pd
+import pytest
+
+import misstep
+from misstep.analyses.review import agreement, corrected_shares, export_labels, review_queue
+from misstep.analyses.review_notes import categorise, group_notes
+from misstep.errors import QueryError
+
+# From data/README.md.
+TOOL = ["gave-up", "backend-down", "retried-new-key", "key-ignored", "tr_3", "run-2"]
+POLICY = ["misread", "stuck", "decided-twice"]
+
+
+@pytest.fixture(scope="module")
+def loaded(samples):
+    return misstep.load(samples)
+
+
+@pytest.fixture
+def bench(loaded):
+    yield loaded
+    loaded.store.labels_file.unlink(missing_ok=True)
+
+
+def test_the_sample_is_of_failed_runs_and_stays_the_same(bench):
+    queue = review_queue(bench)["trace_id"].tolist()
+    assert sorted(queue) == sorted(TOOL + POLICY)
+    assert review_queue(bench, size=4)["trace_id"].tolist() == queue[:4]
+    assert review_queue(bench, seed=1)["trace_id"].tolist() != queue
+
+    bench.label(queue[0], outcome="success", sampled=True)
+    bench.label(queue[1], layer="tool")
+    again = review_queue(bench)
+    assert again["trace_id"].tolist() == queue
+    assert again["done"].tolist() == [True] + [False] * 8
+
+
+def test_only_a_draw_from_the_whole_store_counts_as_random(bench):
+    assert review_queue(bench, "all")["sampled"].tolist() == [True] * 16
+    assert not review_queue(bench.where("tool_errors > 0"))["sampled"].any()
+    filtered = review_queue(bench, "layer = 'policy'")
+    assert sorted(filtered["trace_id"]) == sorted(POLICY) and not filtered["sampled"].any()
+    with pytest.raises(QueryError):
+        review_queue(bench, "sampel")
+
+
+def test_agreement(bench):
+    assert agreement(bench).empty
+    for trace_id, layer in {"gave-up": "tool", "tr_3": "tool", "run-2": "policy", "stuck": "policy"}.items():
+        bench.label(trace_id, layer=layer, sampled=True)
+    bench.label("misread", layer="input", span_id="misread.4")
+    bench.label("clean", outcome="failure")
+    table = agreement(bench).set_index(["labels", "aspect"])
+
+    assert table[["agreed", "n"]].apply(tuple, axis=1).to_dict() == {
+        ("sampled", "outcome"): (4, 4),
+        ("sampled", "layer"): (3, 4),
+        ("all", "outcome"): (5, 6),
+        ("all", "layer"): (3, 5),
+        ("all", "step"): (1, 1),
+    }
+    # Chance agreement is 3/4 * 1/2 + 1/4 * 1/2; Wilson's interval for 3 of 4 is from published tables.
+    layer = table.loc["sampled", "layer"]
+    assert layer[["kappa", "low", "high"]].tolist() == pytest.approx([0.5, 0.3006, 0.9544], abs=1e-4)
+
+
+def test_shares_are_corrected_by_sampled_labels_only(bench):
+    bench.label("misread", layer="eval")
+    untouched = corrected_shares(bench, "layer").set_index("layer")
+    assert untouched["rule_share"].to_dict() == pytest.approx({"tool": 6 / 9, "policy": 3 / 9})
+    assert untouched["share"].isna().all()
+
+    bench.label("gave-up", layer="tool", sampled=True)
+    bench.label("tr_3", layer="environment", sampled=True)
+    bench.label("run-2", outcome="success", sampled=True)
+    table = corrected_shares(bench, "layer").set_index("layer")
+    assert table["share"].to_dict() == pytest.approx({"policy": 3 / 7, "tool": 2 / 7, "environment": 2 / 7})
+    assert ((table["low"] < table["share"]) & (table["share"] < table["high"])).all()
+    assert set(table["n"]) == {3}
+
+
+def test_shares_with_no_failures(bench):
+    assert corrected_shares(bench.where("outcome = 'success'")).empty
+
+
+NOTES = {
+    "gave-up": "never retried the timeout",
+    "backend-down": "a timeout, and it was not retried",
+    "run-2": "timeouts are never retried",
+    "misread": "退款金额错误",
+    "tr_3": "退款金额多了十倍",
+    "stuck": "kept searching",
+}
+
+
+def test_notes_that_share_words_become_a_category(bench):
+    assert group_notes(bench).empty
+    for trace_id, note in NOTES.items():
+        bench.label(trace_id, layer="tool", note=note, author="model", sampled=True)
+    groups = group_notes(bench)
+    assert groups.groupby("name", sort=False)["trace_id"].agg(list).to_dict() == {
+        "never retried timeout": ["backend-down", "gave-up", "run-2"],
+        "退款金额": ["misread", "tr_3"],
+        "kept searching": ["stuck"],
+    }
+
+    categorise(bench, groups.query("group == 1")["trace_id"], "no retry", layer="policy")
+    kept = "select layer, note, author, sampled from labels where trace_id = 'gave-up'"
+    assert bench.rows(kept) == [("policy", NOTES["gave-up"], "model", True)]
+    assert bench.rows("select count(*) from failures where category = 'no retry'") == [(3,)]
+    assert "no retry" in set(corrected_shares(bench)["category"])
+
+
+def test_categorising_is_all_or_nothing(bench):
+    bench.label("stuck", note="a loop")
+    with pytest.raises(QueryError, match="'clean' has no label"):
+        categorise(bench, ["stuck", "clean"], "mine")
+    assert bench.rows("select category from labels") == [(None,)]
+
+
+def test_export(bench, tmp_path):
+    bench.label("misread", layer="input", category="@team", note='=SUM(A1) "金额"\nsecond line')
+    with export_labels(bench, tmp_path / "labels.CSV").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["note"], row["category"]) == ('\'=SUM(A1) "金额"\nsecond line', "'@team")
+    assert (row["layer"], row["rule_layer"]) == ("input", "policy")
+
+    assert pd.read_json(export_labels(bench, tmp_path / "labels.jsonl"), lines=True)["category"][0] == "@team"
+    assert pd.read_parquet(export_labels(bench, tmp_path / "labels.parquet"))["category"][0] == "@team"
+    for name, message in (("labels.xlsx", r"\.csv"), ("absent/labels.csv", "Cannot write")):
+        with pytest.raises(QueryError, match=message):
+            export_labels(bench, tmp_path / name)
