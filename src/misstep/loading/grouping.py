@@ -85,7 +85,9 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
         deletions=commit.read("deletions", DELETIONS),
     )
     return [
-        Group([files[place] for place in row["files"].as_py()], pa.table(row["runs"].values), adoptions)
+        Group(
+            [files[place] for place in row["files"].as_py()], pa.Table.from_struct_array(row["runs"].values), adoptions
+        )
         for row in planned.to_struct_array()
     ]
 

@@ -63,7 +63,7 @@ class Ledger:
             mark = self._before.get(source) if isinstance(source, Path) else None
             lines = read_after[name] = mark.whole_lines if mark else 0
             for _, report in parts:
-                rejects += [(name, lines + line, reason) for line, reason in sorted(report.rejects)]
+                rejects += [(name, lines + line, reason) for line, reason in sorted(dict(report.rejects).items())]
                 lines += report.whole_lines
             if mark and all(report.format for _, report in parts):
                 resume = {"whole_bytes": last.whole_bytes, "whole_lines": lines, "digest": last.digest}

@@ -39,7 +39,8 @@ def layout(head: bytes) -> Layout | None:
     if re.match(rb"\s*\[\s*[\[{\]]", head):
         return "lines" if others and _is_json(first) else "array"
     if first.startswith(b"{") and (_is_json(first) or not others):
-        return "lines"
+        starts = _scan(first, 0, 0, False)[0]
+        return "objects" if len(starts) > 1 else "lines"
     # Here the first line is part of an indented object, or a title, or damaged.
     flush_left = [line for line in others if line.startswith(b"{")]
     if first == b"{" or b"{" in flush_left:
