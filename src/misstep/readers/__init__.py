@@ -2,14 +2,23 @@
 
 from typing import Any
 
-from misstep.readers import chat, native, tau
+from misstep.readers import chat, console, jaeger, native, otlp, phoenix, tau
 from misstep.readers.raw import Reader
 from misstep.settings import Settings
 
 
 def available(settings: Settings) -> list[Reader]:
     """The readers in the order in which they are offered a record: the most particular first."""
-    return [tau.READER, native.READER, chat.READER, chat.MESSAGES_READER]
+    return [
+        otlp.READER,
+        console.READER,
+        jaeger.READER,
+        phoenix.READER,
+        tau.READER,
+        native.READER,
+        chat.READER,
+        chat.MESSAGES_READER,
+    ]
 
 
 def advice(sample: list[dict[str, Any]]) -> str:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from misstep.engine import query
 from misstep.errors import LoadError
-from misstep.readers import framing
+from misstep.readers import framing, otlp_proto
 from misstep.readers.framing import Block
 from misstep.sqltext import identifier
 
@@ -35,7 +35,7 @@ class BinaryFormat(NamedTuple):
     records: Callable[[BinaryIO], Iterator[bytes]]
 
 
-_BINARY_FORMATS: tuple[BinaryFormat, ...] = ()
+_BINARY_FORMATS = (BinaryFormat(otlp_proto.sniff, otlp_proto.records),)
 
 
 class Container(NamedTuple):
