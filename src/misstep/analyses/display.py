@@ -1,0 +1,106 @@
+"""Results that explain themselves: written once as blocks, shown as plain text or as HTML."""
+
+import html
+import math
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from misstep.printing import harmless
+
+_WIDTH = 100
+_CELL = "padding:2px 16px 2px 0;vertical-align:top;text-align:{}"
+
+
+class Heading(NamedTuple):
+    text: str
+
+
+class Grid(NamedTuple):
+    """A small table. A column whose title starts with ``>`` is aligned right."""
+
+    titles: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Block = str | Heading | Grid
+
+
+class Displayed(ABC):
+    """Prints as text in a terminal and as HTML in a notebook. The first block is the finding."""
+
+    @abstractmethod
+    def _blocks(self) -> Iterable[Block]: ...
+
+    def __repr__(self) -> str:
+        text = ""
+        for block in self._blocks():
+            match block:
+                case Heading():
+                    text += f"\n{_line(block.text)}\n"
+                case Grid():
+                    text += _text_grid(block)
+                case _:
+                    text += textwrap.fill(_line(block), _WIDTH, break_long_words=False, break_on_hyphens=False) + "\n"
+        return text.strip("\n")
+
+    def _repr_html_(self) -> str:
+        parts = []
+        for place, block in enumerate(self._blocks()):
+            match block:
+                case Heading():
+                    parts.append(f'<h4 style="margin:14px 0 4px">{html.escape(block.text)}</h4>')
+                case Grid():
+                    parts.append(_html_grid(block))
+                case _:
+                    style = "margin:4px 0" if place else "margin:4px 0;font-size:1.15em;font-weight:600"
+                    parts.append(f'<p style="{style}">{html.escape(block)}</p>')
+        # Without the classes, Jupyter typesets whatever stands between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:64em">{"".join(parts)}</div>'
+
+
+def percent(fraction: float) -> str:
+    """To a tenth of a percent, but never rounded to none."""
+    if math.isnan(fraction):
+        return "n/a"
+    return f"{fraction:.2%}" if 0 < abs(fraction) < 0.001 else f"{fraction:.1%}"
+
+
+def between(low: float, high: float) -> str:
+    return f"{percent(low)} to {percent(high)}"
+
+
+def points(difference: float) -> str:
+    """A difference of two rates in percentage points, with its sign."""
+    return f"{round(difference * 100, 1) + 0:+.1f}"
+
+
+def counted(number: float, noun: str, plural: str | None = None) -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _line(text: str) -> str:
+    return " ".join(harmless(text).splitlines())
+
+
+def _text_grid(grid: Grid) -> str:
+    rows = [[title.lstrip(">") for title in grid.titles], *([_line(cell) for cell in row] for row in grid.rows)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    layouts = [(str.rjust if title.startswith(">") else str.ljust) for title in grid.titles]
+    lines = ("  ".join(pad(cell, width) for cell, pad, width in zip(row, layouts, widths, strict=True)) for row in rows)
+    return "".join(f"  {line.rstrip()}\n" for line in lines)
+
+
+def _html_grid(grid: Grid) -> str:
+    styles = [_CELL.format("right;white-space:nowrap" if title.startswith(">") else "left") for title in grid.titles]
+
+    def row(tag: str, cells: Iterable[str]) -> str:
+        pairs = zip(cells, styles, strict=True)
+        return (
+            "<tr>" + "".join(f'<{tag} style="{style}">{html.escape(cell)}</{tag}>' for cell, style in pairs) + "</tr>"
+        )
+
+    head = row("th", (title.lstrip(">") for title in grid.titles))
+    body = "".join(row("td", cells) for cells in grid.rows)
+    return f'<table style="margin:4px 0;table-layout:auto"><thead>{head}</thead><tbody>{body}</tbody></table>'

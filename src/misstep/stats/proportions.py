@@ -1,0 +1,213 @@
+"""Proportions with Wilson intervals, for observations that may be weighted and may come in clusters.
+
+Dependence and weights enter through one number, the *dispersion*: how much weight it takes to learn as much as
+one independent observation tells. The effective n is the total weight over the dispersion, and the interval is
+Wilson's at that n.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from misstep.errors import QueryError
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+#: However unequal the clusters, this many of them count in full towards the degrees of freedom.
+_FULL_CLUSTERS = 8
+
+
+class Interval(NamedTuple):
+    """Two numbers, or two arrays."""
+
+    low: Any
+    high: Any
+
+
+class Estimate(NamedTuple):
+    """One value a group in each field. A group with no observations has no rate and no interval."""
+
+    rate: Floats
+    low: Floats
+    high: Floats
+    n_effective: Floats
+
+
+def wilson(count: ArrayLike, n: ArrayLike, *, confidence: float = 0.95) -> Interval:
+    """The Wilson score interval for ``count`` events in ``n`` independent trials; (0, 1) if there were none.
+
+    Examples:
+        ``wilson(6, 40)`` gives 0.0706 to 0.2907, and ``wilson(0, 40)`` gives 0 to 0.0876.
+    """
+    from statsmodels.stats.proportion import proportion_confint
+
+    events, trials = np.broadcast_arrays(np.asarray(count, float), np.asarray(n, float))
+    if np.any((events < 0) | (events > trials)):
+        raise QueryError("A count must lie between 0 and n, as in wilson(6, 40).")
+    low, high = proportion_confint(events, np.where(trials == 0, 1, trials), alpha(confidence), "wilson")
+    low, high = np.where(events == 0, 0.0, low), np.where(events == trials, 1.0, high)
+    return Interval(low, high) if events.ndim else Interval(float(low), float(high))
+
+
+def alpha(confidence: float) -> float:
+    if not 0 < confidence < 1:
+        raise QueryError(f"A confidence lies between 0 and 1, such as 0.95, not {confidence!r}.")
+    return 1 - confidence
+
+
+def critical_value(confidence: float, degrees_of_freedom: ArrayLike = np.inf) -> Any:
+    """Half the width of a two-sided interval, in standard errors."""
+    from scipy.special import stdtrit
+
+    return stdtrit(np.clip(degrees_of_freedom, 1, 1e9), 1 - alpha(confidence) / 2)
+
+
+def quotient(top: ArrayLike, bottom: ArrayLike, otherwise: ArrayLike = np.nan) -> Floats:
+    """``top / bottom``, or ``otherwise`` where the bottom is not positive."""
+    defined = np.greater(bottom, 0)
+    return np.where(defined, np.divide(top, np.where(defined, bottom, 1)), otherwise)
+
+
+def encode(values: ArrayLike) -> Codes:
+    """A number from 0 for each distinct value, in order of first appearance."""
+    import pandas as pd
+
+    return pd.factorize(np.asarray(values), use_na_sentinel=False)[0]
+
+
+class Tally(NamedTuple):
+    """Sums over the observations of each group, and over those among them that are events."""
+
+    n: Floats
+    events: Floats
+    weight: Floats
+    event_weight: Floats
+    squared_weight: Floats
+    squared_event_weight: Floats
+
+    @classmethod
+    def of(cls, events: ArrayLike, n: ArrayLike, weight: Floats) -> Self:
+        """Each row as a group of its own. Sum the fields to get larger groups."""
+        return cls(*(np.multiply(count, weight**power) for power in (0, 1, 2) for count in (n, events)))
+
+    @property
+    def rate(self) -> Floats:
+        return np.clip(quotient(self.event_weight, self.weight), 0, 1)
+
+    @property
+    def typical_weight(self) -> Floats:
+        """Kish's dispersion, which is right if weights have nothing to do with the outcome."""
+        return quotient(self.squared_weight, self.weight)
+
+    @property
+    def dispersion(self) -> Floats:
+        """For independent observations. Keeping every event and a tenth of the rest costs far less than Kish says."""
+        typical = self.typical_weight
+        other_weight = np.where(self.events < self.n, self.weight - self.event_weight, 0)
+        of_events = quotient(self.squared_event_weight, self.event_weight, typical)
+        of_others = quotient(self.squared_weight - self.squared_event_weight, other_weight, typical)
+        return (1 - self.rate) * of_events + self.rate * of_others
+
+    @property
+    def n_independent(self) -> Floats:
+        """The effective n if there are no clusters."""
+        return self.n_effective(self.dispersion, self.typical_weight)
+
+    def n_effective(self, dispersion: Floats, worst: Floats) -> Floats:
+        """A dispersion that was measured on few events is mostly too low, so it leans to the ``worst`` by one event."""
+        doubt = 1 / (1 + np.maximum(np.minimum(self.events, self.n - self.events), 0))
+        return quotient(self.weight, dispersion * np.maximum(worst / dispersion, 1) ** doubt, 0)
+
+
+class Sample:
+    """How some rows of observations were drawn. Ask it for any number of proportions.
+
+    Args:
+        n: The observations in each row.
+        weight: How many each of them stands for.
+        cluster: Rows with the same value may depend on each other. By default only a row's own observations may.
+        group: Numbers from 0. Each group gets an estimate of its own.
+        groups: How many groups there are, if the last ones may be empty.
+    """
+
+    def __init__(
+        self,
+        n: ArrayLike,
+        *,
+        weight: ArrayLike = 1.0,
+        cluster: ArrayLike | None = None,
+        group: ArrayLike = 0,
+        groups: int = 1,
+    ) -> None:
+        self._n = np.asarray(n, float)
+        self._weight = np.broadcast_to(np.asarray(weight, float), self._n.shape)
+        self._group = np.broadcast_to(np.asarray(group, np.intp), self._n.shape)
+        self._groups = max(groups, self._group.max(initial=0) + 1)
+        # A cell is the part of a cluster that lies in one group.
+        rows = np.arange(len(self._n))
+        self._cell = rows if cluster is None else encode(encode(cluster) * self._groups + self._group)
+        self._cell_weight = np.bincount(self._cell, self._n * self._weight)
+        self._cell_group = np.zeros(len(self._cell_weight), np.intp)
+        self._cell_group[self._cell] = self._group
+
+        total = self._over_cells(self._cell_weight)
+        self._clusters = self._over_cells(self._cell_weight > 0)
+        self._cluster_weight = quotient(self._over_cells(self._cell_weight**2), total)
+        self._degrees_of_freedom = degrees_of_freedom(self._clusters, quotient(total, self._cluster_weight))
+        # A large cluster pulls the mean to itself, which hides part of its residual (Bell and McCaffrey, 2002).
+        self._unhide = quotient(1, 1 - quotient(self._cell_weight, total[self._cell_group], 0), 0)
+
+    def proportion(self, events: ArrayLike, *, confidence: float = 0.95) -> Estimate:
+        """The rate in each group, given how many of each row's observations are ``events``."""
+        rows = Tally.of(np.asarray(events, float), self._n, self._weight)
+        tally = Tally(*(np.bincount(self._group, field, self._groups) for field in rows))
+        expected = np.nan_to_num(tally.rate)[self._cell_group] * self._cell_weight
+        residual = np.bincount(self._cell, rows.event_weight) - expected
+        return self._estimate(tally, self._over_cells(residual**2 * self._unhide), confidence)
+
+    def shares(self, category: Codes, *, confidence: float = 0.95) -> Estimate:
+        """Each category's share of a sample that has one group. As `proportion`, without a pass per category."""
+        rows = Tally.of(self._n, self._n, self._weight)
+        parts = Tally(*(np.bincount(category, field) for field in rows))
+        tally = parts._replace(
+            n=parts.n.sum(keepdims=True),
+            weight=parts.weight.sum(keepdims=True),
+            squared_weight=parts.squared_weight.sum(keepdims=True),
+        )
+        piece = encode(self._cell * len(parts.n) + category)
+        in_piece = np.bincount(piece, rows.weight)[piece]
+        # The sum of (events - rate * weight) ** 2 over clusters, multiplied out so that empty pieces cost nothing.
+        terms = in_piece - 2 * tally.rate[category] * self._cell_weight[self._cell]
+        squares = np.bincount(category, rows.weight * terms * self._unhide[self._cell])
+        squares = squares + tally.rate**2 * np.sum(self._cell_weight**2 * self._unhide)
+        return self._estimate(tally, squares, confidence)
+
+    def _over_cells(self, values: ArrayLike) -> Floats:
+        return np.bincount(self._cell_group, np.asarray(values, float), self._groups).astype(float)
+
+    def _estimate(self, tally: Tally, squared_residuals: Floats, confidence: float) -> Estimate:
+        rate, independent = tally.rate, tally.dispersion
+        measured = quotient(squared_residuals, tally.weight * rate * (1 - rate), 0)
+        measured *= small_sample_factor(self._degrees_of_freedom, tally.n, confidence)
+        # One cluster alone says nothing about others, so its rate is taken to be about that cluster.
+        clustered = (self._clusters > 1) & (self._clusters < tally.n)
+        worst = np.where(clustered, self._cluster_weight, tally.typical_weight)
+        dispersion = np.maximum(independent, np.where(clustered, np.minimum(measured, worst), 0))
+        n_effective = tally.n_effective(dispersion, worst)
+        low, high = wilson(rate * n_effective, n_effective, confidence=confidence)
+        return Estimate(rate, low, high, n_effective)
+
+
+def degrees_of_freedom(clusters: ArrayLike, equal_clusters: ArrayLike) -> Floats:
+    """For a variance between ``clusters`` that are as informative as so many ``equal_clusters``."""
+    return np.fmax(equal_clusters, np.minimum(clusters, _FULL_CLUSTERS)) - 1
+
+
+def small_sample_factor(degrees_of_freedom: ArrayLike, n: ArrayLike, confidence: float) -> Floats:
+    """Widens a variance that rests on few clusters (Korn and Graubard, 1998). It is 1 for a plain sample."""
+    plain = np.subtract(n, 1)
+    ratio = critical_value(confidence, degrees_of_freedom) / critical_value(confidence, plain)
+    return ratio**2 * quotient(plain, n, 0)
