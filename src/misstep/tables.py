@@ -42,6 +42,13 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
+def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """``values`` as one array. Unlike ``combine_chunks``, this does not copy a single chunk."""
+    if isinstance(values, pa.Array):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
 def with_columns(table: pa.Table, /, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
     """``table`` with these columns replaced or added."""
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)

@@ -26,7 +26,13 @@ def test_bad_records_are_rejected_with_file_line_and_reason(tmp_path):
     (tmp_path / "t.jsonl").write_bytes(b"".join([b"A title\n", good[0], b"\n", *bad, *good[1:]]))
     bench = misstep.load(tmp_path / "t.jsonl", tmp_path / "store")
     rejects = bench.rows("select line, reason, source_file from rejects order by line")
-    causes = {1: "not valid JSON", 4: "not valid JSON", 5: "not a JSON object", 6: "lacks the ids", 7: "not UTF-8"}
+    causes = {
+        1: "not valid JSON",
+        4: "not valid JSON",
+        5: "not a JSON object",
+        6: "a span has no span id",
+        7: "not UTF-8",
+    }
     assert [line for line, _, _ in rejects] == list(causes)
     assert all(reason.startswith(causes[line]) and file.endswith("t.jsonl") for line, reason, file in rejects)
     assert bench.rows("select count(*) from spans") == [(3,)]

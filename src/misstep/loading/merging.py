@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from misstep import engine
 from misstep.sqltext import sql_file
-from misstep.tables import EVENTS, STORED_SPANS, conform, with_columns
+from misstep.tables import EVENTS, STORED_SPANS, conform, whole, with_columns
 
 
 def ordered_spans(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
@@ -43,7 +43,7 @@ def _merge_resent(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
 
 
 def _codes(texts: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    encoded = texts.combine_chunks().dictionary_encode()
+    encoded = whole(texts).dictionary_encode()
     return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 

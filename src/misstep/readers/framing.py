@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 32 << 20
 #: A larger record is refused. Whole benchmark runs saved as one JSON document come to a fifth of this.
 MAX_RECORD_BYTES = 512 << 20
 #: A record nested more deeply is refused. A tree of 5,000 runs inside one another takes 10,000 levels.
@@ -107,7 +107,7 @@ def bracketed(stream: BinaryIO, level: int) -> Iterator[Block]:
     depth, in_string, line = 0, False, 1
     parts: list[bytes] = []  # of the record that earlier blocks left open
     size = opened_at = 0
-    while data := stream.read(BLOCK_BYTES // 4):
+    while data := stream.read(BLOCK_BYTES // 8 or 1):
         while data.endswith(b"\\") and (escaped := stream.read(1)):
             data += escaped
         was_open = depth > level

@@ -10,29 +10,47 @@ import pyarrow.compute as pc
 
 from misstep.engine import query
 from misstep.sqltext import literal
-from misstep.tables import TEXT
+from misstep.tables import TEXT, whole
 
 
-def members(json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, path: str = "$") -> pa.MapArray:
-    """The members of the object at ``path`` in each text. Anything but an object has none; nulls are left out."""
+def members(
+    json_texts: pa.Array | pa.ChunkedArray,
+    con: duckdb.DuckDBPyConnection,
+    path: str = "$",
+    known_keys: pa.ChunkedArray | None = None,
+) -> pa.MapArray:
+    """The members of the object at ``path`` in each text. Anything but an object has none; nulls are left out.
+
+    ``known_keys``, from `keys`, saves parsing the texts once more.
+    """
     # Two list-valued calls are three times faster than one cast to MAP, and they accept a repeated key.
-    found = query(
-        con,
-        f"select try(json_keys(text, {literal(path)})) as keys,"
-        f" try(json_extract(text, {literal(path + '.*')}))::varchar[] as items from texts",
-        texts=pa.table({"text": json_texts}),
-    )
-    return from_lists(found["keys"], found["items"])
+    columns = f"try(json_extract(text, {literal(path + '.*')}))::varchar[] as items"
+    if known_keys is None:
+        columns += f", try(json_keys(text, {literal(path)})) as keys"
+    found = query(con, f"select {columns} from texts", texts=pa.table({"text": json_texts}))
+    return from_lists(found["keys"] if known_keys is None else known_keys, found["items"])
+
+
+def keys(json_texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection, paths: list[str]) -> dict[str, pa.ChunkedArray]:
+    """For each of ``paths``, the list of keys that each text has there, from a single parse."""
+    columns = ", ".join(f"found[{number}]" for number in range(1, len(paths) + 1))
+    sql = f"select {columns} from (select try(json_keys(text, {literal(paths)})) as found from texts)"
+    found = query(con, sql, texts=pa.table({"text": json_texts}))
+    return dict(zip(paths, found.columns, strict=True))
+
+
+def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, keep: pa.Array) -> pa.MapArray:
+    """`from_entries`, of the entries to ``keep``."""
+    if keep.true_count == len(keep):
+        return from_entries(length, rows, keys, items)
+    return from_entries(length, rows[np.asarray(keep)], keys.filter(keep), items.filter(keep))
 
 
 def from_lists(keys: pa.ChunkedArray, items: pa.ChunkedArray) -> pa.MapArray:
     """Maps from a list of keys and an equally long list of JSON texts per row."""
-    keys, items = keys.combine_chunks(), items.combine_chunks().flatten()
+    keys, items = whole(keys), whole(items).flatten()
     rows = pc.list_parent_indices(keys).to_numpy()
-    known = pc.not_equal(items, "null")
-    if known.true_count == len(items):
-        return from_entries(len(keys), rows, keys.flatten(), items)
-    return from_entries(len(keys), pc.filter(rows, known).to_numpy(), keys.flatten().filter(known), items.filter(known))
+    return filtered(len(keys), rows, keys.flatten(), items, pc.fill_null(pc.not_equal(items, "null"), False))
 
 
 def from_columns(columns: Mapping[str, pa.Array | pa.ChunkedArray], length: int) -> pa.MapArray:
@@ -56,7 +74,7 @@ def from_entries(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array)
 
 def entries(maps: pa.MapArray | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array, pa.Array]:
     """The row, key and item of every entry."""
-    maps = maps.combine_chunks() if isinstance(maps, pa.ChunkedArray) else maps
+    maps = whole(maps)
     offsets = maps.offsets.to_numpy()
     span = slice(offsets[0], offsets[-1])
     return np.repeat(np.arange(len(maps)), np.diff(offsets)), maps.keys[span], maps.items[span]

@@ -1,5 +1,6 @@
 """Home-made recorders: a span, an event or a whole trace on each line, with the usual field names in any style."""
 
+import functools
 import re
 from typing import Any
 
@@ -65,38 +66,45 @@ def read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
 
 def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     """``records`` with their ``text`` replaced by a column for each of ``_FIELDS``, and ``attributes``."""
-    texts = records.select(["text"])
-    keys = query(con, "select try(json_keys(text)) as keys from texts", texts=texts)["keys"]
-    present = pc.unique(pc.list_flatten(keys)).to_pylist()
+    texts = records["text"]
+    # Parsing is most of the cost, so the usual holders' keys are asked for along with the record's own.
+    keys = members.keys(texts, con, ["$", "$.attrs", "$.attributes"])
+    present = pc.unique(pc.list_flatten(keys["$"])).to_pylist()
     named = [key for key in present if _plain(key) in _FIELD_OF]
     holders = [key for key in present if _plain(key) in _HOLDERS and key.isidentifier()]
 
     values = _extract(texts, named, con)
+    columns = {"record": records["record"]}
     for field, spellings in _FIELDS.items():
         found = [values[key] for spelling in spellings for key in named if _plain(key) == spelling]
-        records = records.append_column(field, pc.coalesce(*found) if found else pa.nulls(len(records), TEXT))
+        columns[field] = functools.reduce(pc.coalesce, found) if found else pa.nulls(len(records), TEXT)
 
-    maps = [_prefixed(members.members(texts["text"], con, f"$.{key}"), _HOLDERS[_plain(key)]) for key in holders]
-    loose = {key for key in present if key not in named and key not in holders}
-    # What usually holds attributes may hold a plain value instead: "cost": 0.02.
-    loose |= {key for key in holders if _HOLDERS[_plain(key)]}
-    if loose:
-        rows, keys, items = members.entries(members.members(texts["text"], con))
-        is_holder = pc.and_(pc.is_in(keys, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
-        keep = pc.and_not(pc.is_in(keys, pa.array(loose, TEXT)), is_holder)
-        maps.append(members.from_entries(len(texts), rows[np.asarray(keep)], keys.filter(keep), items.filter(keep)))
-    attributes = members.concat(*maps) if maps else members.from_columns({}, len(texts))
-    return records.drop_columns("text").append_column("attributes", attributes)
+    maps = [
+        _prefixed(members.members(texts, con, f"$.{key}", keys.get(f"$.{key}")), _HOLDERS[_plain(key)])
+        for key in holders
+    ]
+    # What holds prefixed attributes may hold a plain value instead: "cost": 0.02.
+    if loose := [key for key in present if key not in named and _HOLDERS.get(_plain(key)) != ""]:
+        rows, names, items = members.entries(members.members(texts, con, "$", keys["$"]))
+        is_holder = pc.and_(pc.is_in(names, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
+        maps.append(
+            members.filtered(len(texts), rows, names, items, pc.and_not(pc.is_in(names, pa.array(loose)), is_holder))
+        )
+    return pa.table(columns | {"attributes": members.concat(*maps) if maps else members.from_columns({}, len(texts))})
 
 
-def _extract(texts: pa.Table, keys: list[str], con: duckdb.DuckDBPyConnection) -> pa.Table:
-    """One column of text for each of ``keys``, from a single parse. An empty string counts as absent."""
+def _extract(texts: pa.ChunkedArray, keys: list[str], con: duckdb.DuckDBPyConnection) -> dict[str, pa.ChunkedArray]:
+    """The text under each of ``keys``, from a single parse. An empty string counts as absent."""
     if not keys:
-        return pa.table({})
-    columns = ", ".join(f"nullif(found[{number}], '')" for number in range(1, len(keys) + 1))
+        return {}
+    columns = ", ".join(f"found[{number}]" for number in range(1, len(keys) + 1))
     paths = literal([json_pointer(key) for key in keys])
     sql = f"select {columns} from (select try(json_extract_string(text, {paths})) as found from texts)"
-    return query(con, sql, texts=texts).rename_columns(keys)
+    values = {}
+    for key, column in zip(keys, query(con, sql, texts=pa.table({"text": texts})).columns, strict=True):
+        is_empty = pc.equal(pc.binary_length(column), 0)
+        values[key] = pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column
+    return values
 
 
 def _prefixed(maps: pa.MapArray, prefix: str) -> pa.MapArray:
@@ -163,13 +171,14 @@ def _spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     narrow = rows.select(["started_at", "ended_at", "elapsed", "status", "error"])
     derived = query(con, sql_file(__package__, "native_spans.sql"), rows=narrow)
     spans = with_columns(rows, **{name: derived[name] for name in derived.column_names})
-    if spans["input"].null_count == len(spans):
+    is_root = spans["parent_id"].is_null()
+    if not pc.any(pc.and_(is_root, pc.starts_with(spans["input"], "{"))).as_py():
         return spans
     # The request on a root is where these recorders put the task and the tenant.
-    request = members.members(pc.if_else(spans["parent_id"].is_null(), spans["input"], None), con)
+    request = members.members(pc.if_else(is_root, spans["input"], None), con)
     places, keys, items = members.entries(request)
     keep = pc.match_substring_regex(keys, r"(?i)^(tenant|suite|.*(id|type|version))$")
-    facts = members.from_entries(len(spans), places[np.asarray(keep)], keys.filter(keep), items.filter(keep))
+    facts = members.filtered(len(spans), places, keys, items, keep)
     return with_columns(spans, attributes=members.concat(spans["attributes"], facts))
 
 
