@@ -29,7 +29,7 @@ def test_the_root_cause_is_marked_on_its_span(native):
     run = read_run(native, "misread")
     assert run.focus.span_id == "misread.4"
     text = as_text(run)
-    assert "Root cause: policy" in text
+    assert "Root cause: policy layer" in text
     assert "amount: 1299" in line_with(text, "ROOT CAUSE")
 
 

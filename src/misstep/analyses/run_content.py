@@ -71,8 +71,20 @@ def words(name: str | None) -> str:
     return (name or "").replace("_", " ")
 
 
+def member_name(path: str | None) -> str:
+    """How the last member of ``items[0].id`` is written in JSON: ``"id"``."""
+    names = re.findall(r"[^.\[\]]+", re.sub(r"\[\d*\]", "", path or ""))
+    return f'"{names[-1]}"' if names else ""
+
+
 def category_title(category: str | None) -> str:
     return one_line(taxonomy.describe(category).title, 80)
+
+
+def cause_title(failure: Row) -> str:
+    if failure["category"] != "unknown":
+        return category_title(failure["category"])
+    return "No cause found" if failure["layer"] == "unknown" else "No category"
 
 
 def counted(count: int, noun: str) -> str:
@@ -120,9 +132,9 @@ def gist(run: Run, step: Step, limit: int = 200) -> Gist:
 
 
 def opening_request(run: Run, limit: int = 200) -> str:
-    """What the user asked, where it is recorded only inside the first model call."""
-    if any(step.kind == "user" for step in run.steps):
-        return ""
+    """What the user asked: their first turn, or else their last message to the first model call."""
+    if turn := next((step for step in run.steps if step.kind == "user"), None):
+        return gist(run, turn, limit).given
     first = next((step for step in run.steps if step.kind == "model"), None)
     history = _messages(run.span(first)["input"], "user") if first else []
     return one_line(next((m.text for m in reversed(history) if m.role == "user" and m.text), ""), limit)
@@ -145,7 +157,7 @@ def passages(run: Run, step: Step) -> list[Passage]:
     if error := _error(span):
         said_twice = (span["error_message"] or "").strip()
         found = [passage for passage in found if passage.text.strip() not in (said_twice, error)]
-        found.append(Passage("Error", error, "error"))
+        found.insert(0, Passage("Error", error, "error"))
     return found
 
 
@@ -239,7 +251,8 @@ def _error(span: Row) -> str:
     if span["status"] != "error":
         return ""
     kind, message = span["error_type"] or "", span["error_message"] or ""
-    return f"{kind}: {message}" if kind and message and kind not in message else message or kind or "error"
+    adds_something = kind not in message and kind != "tool_error"
+    return f"{kind}: {message}" if message and adds_something else message or kind or "error"
 
 
 def _number(value: int | None) -> str:

@@ -6,7 +6,7 @@ from misstep.analyses.run import Run
 from misstep.analyses.run_content import counted, duration, gist, one_line, opening_request, words
 from misstep.analyses.run_tree import Step
 
-QUOTE_LENGTH = 280
+QUOTE_LENGTH = 600
 #: From this many steps on, reading every reply to see whether the model spoke would take too long.
 LONG_RUN = 2000
 
@@ -19,7 +19,6 @@ _BLAME = {
 }
 _DEEDS = {
     "agent": "The work was handed to",
-    "plan": "The agent made a plan in",
     "tool": "The agent used",
     "retrieval": "The agent looked something up with",
     "guardrail": "A safety check ran:",
@@ -48,7 +47,7 @@ def moments(run: Run, limit: int | None = 80) -> list[Moment]:
     """The run in order of time, without its plumbing. A long run keeps the ``limit`` most telling steps."""
     in_time = sorted(run.steps, key=lambda step: step.position)
     told = [step for step in in_time if _worth_telling(run, step)]
-    request = opening_request(run, QUOTE_LENGTH)
+    request = "" if any(step.kind == "user" for step in told) else opening_request(run, QUOTE_LENGTH)
     story = [Moment("The user asked", quote=request)] if request else []
     for step in run.excerpt(limit, told):
         if isinstance(step, int):
@@ -58,16 +57,10 @@ def moments(run: Run, limit: int | None = 80) -> list[Moment]:
     return story
 
 
-def blame(run: Run) -> str:
-    """Whose fault the failure is, in one sentence of our own."""
-    failure = run.verdict.failure
-    return _BLAME.get(failure["layer"], "The trace does not show why.") if failure else ""
-
-
 def ending(run: Run) -> str:
-    trace = run.verdict.trace
-    if trace["outcome"] == "failure":
-        return f"The run failed. {blame(run)}"
+    trace, failure = run.verdict.trace, run.verdict.failure
+    if failure:
+        return "The run failed. " + _BLAME.get(failure["layer"], "The trace does not show why.")
     if trace["outcome"] != "success":
         return "It is not known whether the run succeeded."
     if trace["outcome_source"] in ("label", "evaluation"):
@@ -97,6 +90,8 @@ def _moment(run: Run, step: Step) -> Moment:
             return Moment("The agent said", quote=result, step=step)
         sentence = "The agent decided to use" if calls else "The agent consulted its model."
         return Moment(sentence, words(calls), step=step)
+    if step.kind == "plan" and not step.failed:
+        return Moment("The agent made a plan" if result else "The agent made a plan.", quote=result, step=step)
     deed = "The agent tried again with" if step.attempt > 1 else _DEEDS.get(step.kind, _DEEDS["other"])
     sequel = "It failed" if step.failed else "It answered" if result else ""
     if step.kind == "eval" and not step.failed:

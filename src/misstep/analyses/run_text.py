@@ -7,15 +7,16 @@ from misstep.analyses.run import Run
 from misstep.analyses.run_content import (
     CLOCK_NOTES,
     OUTCOME_SOURCES,
+    cause_title,
     clip,
     counted,
     duration,
     gist,
     one_line,
+    opening_request,
     passages,
     remarks,
     run_facts,
-    words,
 )
 from misstep.analyses.run_story import ending, moments
 from misstep.analyses.run_tree import Step
@@ -27,21 +28,14 @@ MAX_INDENT = 12
 
 def as_text(run: Run, *, max_rows: int | None = 200) -> str:
     """The run as a tree for a terminal, with no control characters. A longer run keeps its most telling steps."""
-    trace, failure = run.verdict.trace, run.verdict.failure
     lines = [
         f"{one_line(run.trace_id)}: {_outcome(run)}",
         " · ".join(f"{name.lower()} {value}" for name, value in run_facts(run).items()),
+        "",
+        *(f"{name}: {one_line(text, 1000)}" for name, text in _statements(run).items()),
     ]
-    if failure:
-        place = f" at {_place(run.cause)}" if run.cause else ""
-        lines += ["", f"Root cause: {failure['layer']}, {one_line(words(failure['category']))}{place}"]
-        lines += [f"  {one_line(text, 1000)}" for text in (failure["evidence"], failure["fix"]) if text]
-    if run.divergence and run.diverges_at:
-        lines += [f"First divergence: {_place(run.diverges_at)}", f"  {one_line(run.divergence['detail'], 1000)}"]
-    if trace["outcome"] != "failure" and (run.verdict.label or {}).get("note"):
-        lines += ["", f"Note: {one_line((run.verdict.label or {})['note'], 1000)}"]
     lines += ["", *_tree(run, max_rows), "", CLOCK_NOTES[run.clock]]
-    return harmless("\n".join(lines).rstrip())
+    return harmless("\n".join(lines).replace("\n\n\n", "\n\n").rstrip())
 
 
 def as_markdown(run: Run, *, max_rows: int | None = 40) -> str:
@@ -49,19 +43,13 @@ def as_markdown(run: Run, *, max_rows: int | None = 40) -> str:
 
     Whatever came from the trace stands in code, where it can be no link, image, mention or markup.
     """
-    failure = run.verdict.failure
     lines = [f"### Run {code(run.trace_id)}: {_outcome(run)}", ""]
-    if failure:
-        place = f" at {code(_place(run.cause))}" if run.cause else ""
-        lines.append(f"- **Root cause:** {failure['layer']} layer, {code(words(failure['category']))}{place}")
-        described = {"Evidence": failure["evidence"], "Usual fix": failure["fix"]}
-        lines += [f"- **{name}:** {code(text)}" for name, text in described.items() if text]
-    if run.divergence and run.diverges_at:
-        lines.append(f"- **First divergence:** {code(_place(run.diverges_at))}, {code(run.divergence['detail'])}")
+    lines += [f"- **{name}:** {code(text)}" for name, text in _statements(run).items()]
     lines.append("- " + " · ".join(f"{name} {code(value)}" for name, value in run_facts(run).items()))
     for passage in passages(run, run.cause) if run.cause else ():
         if not passage.earlier:
-            lines += ["", f"{code(passage.title)} at the root cause:", "", _fenced(clip(passage.text, 1500))]
+            title = passage.title if passage.title.isalpha() else code(passage.title)
+            lines += ["", f"**{title}** at the root cause", "", _fenced(clip(passage.text, 1500))]
     lines += ["", "**Steps**", "", _fenced("\n".join(_tree(run, max_rows))), "", CLOCK_NOTES[run.clock]]
     return harmless("\n".join(lines).rstrip()) + "\n"
 
@@ -104,6 +92,21 @@ def _outcome(run: Run) -> str:
     trace = run.verdict.trace
     source = OUTCOME_SOURCES.get(trace["outcome_source"])
     return trace["outcome"] + (f" ({source}{', disputed' if trace['disputed'] else ''})" if source else "")
+
+
+def _statements(run: Run) -> dict[str, str]:
+    """What was asked and what was found, leaving out whatever there is none of."""
+    said = {"Request": opening_request(run)}
+    if failure := run.verdict.failure:
+        layer = "" if failure["layer"] == "unknown" else f"{failure['layer']} layer. "
+        place = f" at {_place(run.cause)}" if run.cause else ""
+        said |= {"Root cause": layer + cause_title(failure) + place, "Evidence": failure["evidence"]}
+        said["Usual fix"] = failure["fix"]
+    if run.divergence and run.diverges_at:
+        said["First divergence"] = f"{_place(run.diverges_at)}. {run.divergence['detail']}"
+    if run.verdict.label and run.verdict.label["note"] != said.get("Evidence"):
+        said["Note"] = run.verdict.label["note"]
+    return {name: text for name, text in said.items() if text}
 
 
 def _place(step: Step) -> str:

@@ -36,7 +36,6 @@ function render({ model, el }) {
       if (name === "detail") keepPlace(slot);
     }
     if (hadFocus && !root.contains(document.activeElement)) root.focus({ preventScroll: true });
-    requested = undefined;
     follow();
   }
 
@@ -56,6 +55,7 @@ function render({ model, el }) {
     const visible = scroller.clientHeight / ROW_PX - 1;
     if (revealed?.[0] !== scroller || revealed[1] !== list.dataset.reveal) {
       revealed = [scroller, list.dataset.reveal];
+      requested = undefined;
       const above = row - scroller.scrollTop / ROW_PX;
       if (above < -2 || above > visible + 1) scroller.scrollTop = Math.round(row - visible / 2) * ROW_PX;
       else if (above < 0) scroller.scrollTop = row * ROW_PX;
@@ -63,7 +63,8 @@ function render({ model, el }) {
     }
     const top = scroller.scrollTop / ROW_PX;
     const nearEdge = (first > 0 && top < first + 8) || (last < total && top + visible > last - 8);
-    if (nearEdge && (requested === undefined || Math.abs(requested - top) > visible)) {
+    // Once for each position, or two views of one widget would pull the page to and fro for ever.
+    if (nearEdge && (requested === undefined || Math.abs(requested - top) > 4)) {
       requested = top;
       send("scroll", Math.round(top + visible / 2));
     }

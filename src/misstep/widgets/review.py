@@ -105,6 +105,10 @@ class Review(Waterfall):
         return bool(self.trace_ids)
 
     @property
+    def _in_queue(self) -> bool:
+        return self.tab == "queue" and self._has_run
+
+    @property
     def _place(self) -> int:
         """-1 while a run from outside the queue is shown."""
         return self.trace_ids.index(self.trace_id) if self.trace_id in self.trace_ids else -1
@@ -126,6 +130,7 @@ class Review(Waterfall):
             self._draft, self._blamed = self._draft | fields, self.run.by_id.get(span_id or "")
 
     def _relabelled(self, trace_id: str) -> None:
+        self._unsaved.pop(trace_id, None)
         self._read_progress()
         super()._relabelled(trace_id)
 
@@ -133,7 +138,8 @@ class Review(Waterfall):
 
     def _act(self, action: str, *arguments: Any, **message: Any) -> None:
         self._said = ""
-        super()._act(action, *arguments, **message)
+        if self._in_queue or action in ("tab", "queue", "go", "undo", "categorise", "export"):
+            super()._act(action, *arguments, **message)
 
     def _keep_draft(self) -> None:
         """What was typed and not saved is there again when the run is."""
@@ -142,13 +148,11 @@ class Review(Waterfall):
             self._unsaved[self.trace_id] = (self._draft, self._blamed.span_id if self._blamed else None)
 
     def _on_go(self, place: str | int) -> None:
-        if int(place) != self._place:
-            self._keep_draft()
+        self._keep_draft()
         self.go_to(int(place))
 
     def _on_skip(self, by: str | int) -> None:
-        if self._has_run:
-            self._on_go((self._place + int(by)) % len(self.trace_ids))
+        self._on_go((self._place + int(by)) % len(self.trace_ids))
 
     def _on_tab(self, tab: str) -> None:
         self._keep_draft()
@@ -159,7 +163,6 @@ class Review(Waterfall):
         self.queue = queue if isinstance(queue, str) else queue["filter"].strip() or "sample"
 
     def _on_save(self, fields: dict[str, str]) -> None:
-        self._unsaved.pop(self.trace_id, None)
         self._save(fields, sampled=self._sampled and self._place >= 0, author=self._author)
         self._saves.append([self.trace_id])
         if (place := self._next_open(self._place + 1)) is None:
@@ -189,16 +192,15 @@ class Review(Waterfall):
         return f"{self.tab}-{super()._subject()}"
 
     def _draw(self) -> dict[str, str]:
-        in_queue = self.tab == "queue" and self._has_run
         marks = [self._done.get(trace_id) for trace_id in self.trace_ids]
         regions = {
-            "frame": _part("frame", self.run if in_queue else None, self._subject()),
+            "frame": _part("frame", self.run if self._in_queue else None, self._subject()),
             "choice": _part("choice", self.tab, self.queue),
             "progress": _part("progress", marks, self._place, self._said, self.tab == "queue"),
             "problem": render("widgets/waterfall.html", "problem", self._problem),
         }
-        if in_queue:
-            hints = _part("keys", self._sampled, self.queue, self.run.verdict.label)
+        if self._in_queue:
+            hints = _part("keys", self._sampled)
             return regions | self._draw_run() | self._draw_form("Save and next") | {"keys": hints}
         return regions | {"body": self._draw_page()}
 

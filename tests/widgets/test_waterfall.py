@@ -1,0 +1,212 @@
+"""The widgets' behaviour, driven by the messages that the browser sends."""
+
+import re
+
+import pytest
+
+import misstep
+from misstep.errors import QueryError
+from misstep.widgets.panel import PAGE
+from misstep.widgets.review import Review
+from misstep.widgets.waterfall import Waterfall
+from tests import awkward_runs
+from tests.awkward_runs import MARKUP
+
+CONFIRMED = {"outcome": "failure", "layer": "tool", "category": "timeout", "note": ""}
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    return awkward_runs.load(tmp_path_factory.mktemp("awkward"))
+
+
+@pytest.fixture(scope="module")
+def loaded(samples):
+    return misstep.load(samples)
+
+
+@pytest.fixture
+def bench(loaded):
+    yield loaded
+    loaded.store.labels_file.unlink(missing_ok=True)
+
+
+def act(widget, action, value=None, **more):
+    widget._handle_custom_msg({"action": action, "value": value, **more}, [])
+
+
+def rows(widget):
+    """The indexes of the steps that the browser holds."""
+    return [int(index) for index in re.findall(r'role="treeitem".*?data-value="(\d+)"', widget._regions["rows"])]
+
+
+def page(widget):
+    return "".join(widget._regions.values())
+
+
+def test_it_opens_on_the_root_cause_and_follows_trace_id(native):
+    view = Waterfall(native, "gave-up")
+    assert view.span_id == "gave-up.2"
+    view.trace_id = "backend-down"
+    assert view.span_id == "backend-down.4" and "503" in view._regions["detail"]
+    with pytest.raises(QueryError, match="No run has the id"):
+        view.trace_id = "nothing"
+    with pytest.raises(QueryError, match="no span"):
+        view.span_id = "nothing"
+    assert (view.trace_id, view.span_id) == ("backend-down", "backend-down.4")
+
+
+def test_every_step_of_every_sample_draws(native):
+    view = Waterfall(native)
+    for (view.trace_id,) in native.rows("select trace_id from traces"):
+        for view.span_id in view.run.by_id:
+            assert view.span_id in view._regions["detail"]
+        for view.view in ("story", "markdown", "tree"):
+            assert view._regions["body"].strip()
+
+
+def test_folding(native):
+    view = Waterfall(native, "tr_1")
+    view.span_id = "sp_tool"
+    view.collapse()
+    assert (rows(view), view.span_id) == ([0, 1, 3], "sp_plan")
+    act(view, "move", 1)
+    assert view.span_id == "sp_eval"
+    view.span_id = "sp_tool"
+    assert rows(view) == [0, 1, 2, 3]
+
+
+def test_search_finds_chinese_events_and_redacted_values(native):
+    view = Waterfall(native, "clean")
+    view.query = "帮我把"
+    assert "clean.1" in view.matches and "clean.2" not in view.matches
+    view.query = "li.na@example.com"
+    assert view.span_id == view.matches[0] == "clean.2"
+    act(view, "match", {"query": view.query})
+    assert view.span_id == "clean.3"
+    view.trace_id = "sent-once"
+    view.query = "EXTERNAL_ACCEPTED"
+    assert view.matches == ["s2"]
+
+
+def test_the_browser_holds_one_page_of_a_long_run(awkward):
+    view = Waterfall(awkward, "long")
+    assert rows(view) == list(range(awkward_runs.SPANS - PAGE, awkward_runs.SPANS))
+    act(view, "scroll", 500)
+    assert len(rows(view)) == PAGE and 500 in rows(view)
+    view.query = "row-77."
+    assert view.span_id == "s77" and 78 in rows(view)
+
+
+def test_a_huge_result_is_cut_but_can_be_searched(awkward):
+    view = Waterfall(awkward, "large")
+    view.span_id = "big"
+    assert len(page(view)) < 20_000
+    act(view, "more")
+    assert 30_000 < len(page(view)) < 50_000
+    view.query = "the needle"
+    assert "<mark>the needle</mark>" in view._regions["detail"]
+
+
+def test_trace_text_and_notes_stay_text(awkward):
+    awkward.label(MARKUP, layer="tool", span_id=MARKUP, category=MARKUP, note=MARKUP, author=MARKUP, sampled=True)
+    view = Review(awkward, "outcome_source = 'label'")
+    view.query = "<script>"
+    pages = [page(view) for view.view in ("story", "markdown", "tree")]
+    pages += [page(view) for view.tab in ("agreement", "notes")]
+    awkward.undo_label()
+    for html in pages:
+        assert "<script" not in html.lower() and "<img" not in html and "&lt;script&gt;" in html
+
+
+def test_a_saved_notebook_still_shows_the_run(native):
+    data, _ = Waterfall(native, "gave-up")._repr_mimebundle_()
+    assert "root cause" in data["text/html"] and "data-action" not in data["text/html"]
+    assert "ROOT CAUSE" in data["text/plain"]
+    assert "application/vnd.jupyter.widget-view+json" in data
+
+
+def test_a_label_from_the_waterfall(bench):
+    view, heard = Waterfall(bench, "gave-up"), []
+    view.on_label(heard.append)
+    act(view, "label")
+    view.span_id = "gave-up.1"
+    act(view, "blame")
+    act(view, "save", {"outcome": "failure", "layer": "policy", "category": " no retry ", "note": "gave up"})
+    cause = "select span_id, layer, category, source from failures where trace_id = 'gave-up'"
+    assert bench.rows(cause) == [("gave-up.1", "policy", "no retry", "label")]
+    assert "No retry" in view._regions["head"]
+    act(view, "undo")
+    assert bench.rows("from labels") == [] and heard == ["gave-up", "gave-up"]
+
+
+def test_a_success_has_no_cause_and_a_sampled_run_stays_sampled(bench):
+    bench.label("gave-up", layer="tool", sampled=True)
+    act(Waterfall(bench, "gave-up"), "save", CONFIRMED | {"outcome": "success"})
+    assert bench.rows("select outcome, layer, span_id, sampled from labels") == [("success", None, None, True)]
+
+
+def test_a_review_is_taken_up_where_it_stopped(bench):
+    review = Review(bench, size=3, author="model")
+    first, second, third = review.trace_ids
+    act(review, "save", CONFIRMED)
+    assert review.trace_id == second
+    assert bench.rows("select trace_id, author, sampled from labels") == [(first, "model", True)]
+
+    review = Review(misstep.open(bench.store.path), size=3)
+    assert review.trace_id == second
+    act(review, "skip", 1)
+    act(review, "save", CONFIRMED)
+    assert review.trace_id == second
+    act(review, "undo")
+    assert review.trace_id == third and bench.rows("select trace_id from labels") == [(first,)]
+    act(review, "save", CONFIRMED)
+    act(review, "save", CONFIRMED)
+    assert review.tab == "agreement" and "3 of 3 labelled" in page(review)
+
+
+def test_a_second_enter_does_not_label_a_run_that_was_never_seen(bench):
+    review = Review(bench)
+    subject = re.search('data-subject="(.*?)"', page(review))[1]
+    for _ in range(2):
+        act(review, "save", CONFIRMED, subject=subject)
+    assert bench.rows("select count(*) from labels") == [(1,)]
+
+
+def test_an_unsaved_note_is_there_on_coming_back(bench):
+    review = Review(bench)
+    act(review, "skip", 1, fields=CONFIRMED | {"note": "half a thought"})
+    assert "half a thought" not in page(review)
+    act(review, "skip", -1)
+    assert "half a thought" in review._regions["form"] and bench.rows("from labels") == []
+
+
+def test_a_mistaken_filter_is_shown_and_an_empty_queue_is_harmless(bench):
+    review = Review(bench)
+    act(review, "queue", {"filter": "tennant = 'acme'"})
+    assert review.queue == "sample" and "tennant" in review._regions["problem"]
+    act(review, "queue", {"filter": "tenant = 'acme'"})
+    act(review, "save", CONFIRMED)
+    assert bench.rows("select sampled from labels") == [(False,)]
+
+    empty = Review(bench.where("outcome = 'success'"))
+    for action in ("move", "skip", "undo"):
+        act(empty, action, 1)
+    assert "no failed run" in page(empty)
+    assert "No run is labelled yet" in [page(empty) for empty.tab in ["agreement"]][0]
+
+
+def test_making_a_category_is_undone_as_one(bench, tmp_path, monkeypatch):
+    for trace_id in ("gave-up", "run-2"):
+        bench.label(trace_id, note="never retried")
+    review = Review(bench)
+    act(review, "tab", "notes")
+    act(review, "categorise", {"category": "no retry", "run1": "gave-up", "run2": "run-2"})
+    assert bench.rows("select category from labels") == [("no retry",)] * 2
+    act(review, "undo")
+    assert bench.rows("select category, note from labels") == [(None, "never retried")] * 2
+
+    monkeypatch.chdir(tmp_path)
+    for _ in range(2):
+        act(review, "export")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["labels-2.csv", "labels.csv"]
