@@ -193,7 +193,8 @@ def test_a_mistaken_filter_is_shown_and_an_empty_queue_is_harmless(bench):
     for action in ("move", "skip", "undo"):
         act(empty, action, 1)
     assert "no failed run" in page(empty)
-    assert "No run is labelled yet" in [page(empty) for empty.tab in ["agreement"]][0]
+    act(empty, "tab", "agreement")
+    assert "No run is labelled yet" in page(empty)
 
 
 def test_making_a_category_is_undone_as_one(bench, tmp_path, monkeypatch):

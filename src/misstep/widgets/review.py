@@ -172,6 +172,7 @@ class Review(Waterfall):
             self._said = "Saved."
 
     def _on_undo(self, _: None) -> None:
+        self._keep_draft()
         self.undo()
 
     def _on_categorise(self, fields: dict[str, str]) -> None:

@@ -1,0 +1,65 @@
+import re
+
+import pytest
+
+from misstep.analyses.run_comparison import Field, side_by_side
+from misstep.errors import QueryError
+from misstep.widgets.comparison import Comparison
+
+
+def highlighted(html):
+    return re.findall(r'class="ms-differs">(.*?)<', html)
+
+
+def test_fields_are_matched_by_path():
+    ours = '{"items": [{"id": "a", "n": 2}], "gift": true, "code": "7", "note": null}'
+    theirs = '{"code": 7, "gift": 1, "items": [{"n": 2.0, "id": "b"}, {}]}'
+    assert side_by_side(ours, theirs) == [
+        Field("items[0].id", "a", "b", differs=True),
+        Field("items[0].n", "2", "2.0", differs=False),
+        Field("gift", "true", "1", differs=True),
+        Field("code", "7", "7", differs=True),
+        Field("note", "null", None, differs=True),
+        Field("items[1]", None, "{}", differs=True),
+    ]
+    assert side_by_side("done", None, compare=False) == [Field("", "done", None, differs=False)]
+
+
+def test_it_opens_on_the_first_divergence_with_its_field_highlighted(native):
+    view = Comparison(native, "misread", "clean")
+    assert view.pairing.pairs[view.place]["span_id"] == "misread.4"
+    assert highlighted(view._regions["rows"]) == ["amount: 1299", "amount: 129.9"]
+    assert highlighted(view._regions["detail"])[:2] == ["1299", "129.9"]
+    assert "1299" in highlighted(view._repr_mimebundle_()[0]["text/html"])
+
+
+def test_a_recovered_retry_is_muted(native):
+    view = Comparison(native, "recovered", "clean")
+    assert "No difference that matters" in view._regions["frame"]
+    assert "ms-pair-harmless" in view._regions["rows"] and not highlighted(view._regions["rows"])
+
+
+def test_changing_the_run_or_the_reference(native):
+    view = Comparison(native, "misread")
+    assert view.reference_id in ("clean", "recovered")
+    view.reference_id = "gave-up"
+    assert (view.trace_id, view.reference_id) == ("misread", "gave-up")
+    with pytest.raises(QueryError):
+        view.reference_id = "nothing"
+    view.trace_id = "tr_3"
+    assert view.reference_id in ("tr_1", "tr_2")
+
+
+def test_every_sample_can_be_compared(native):
+    view = Comparison(native)
+    for (view.trace_id,) in native.rows("select trace_id from traces"):
+        for view.place in range(len(view.pairing.pairs)):
+            assert view._regions["detail"].strip()
+        assert view.pairing.pairs or "nothing to compare" in view._regions["frame"]
+
+
+def test_expected_actions_stand_in_for_a_reference(airline):
+    found = airline.divergences().query("reference == 'expected actions' and kind == 'other argument'")
+    view = Comparison(airline, found["trace_id"].iloc[0])
+    assert view.reference_id is None and "Expected actions" in view._regions["frame"]
+    assert highlighted(view._regions["detail"])
