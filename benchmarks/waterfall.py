@@ -1,7 +1,7 @@
 """How long runs that are hard to draw take to open, and how much of them goes to the browser.
 
-    python -m benchmarks.waterfall            # in Python
-    python -m benchmarks.waterfall --browser  # also from running the cell to the drawn rows, in JupyterLab
+python -m benchmarks.waterfall            # in Python
+python -m benchmarks.waterfall --browser  # also from running the cell to the drawn rows, in JupyterLab
 """
 
 import argparse
@@ -49,7 +49,9 @@ def in_browser(bench, folder):
                 }""",
                 f"bench.waterfall({trace_id!r})",
             )
-            page.wait_for_function("id => document.querySelector('.ms-panel .ms-run-id')?.textContent === id", arg=trace_id)
+            page.wait_for_function(
+                "id => document.querySelector('.ms-panel .ms-run-id')?.textContent === id", arg=trace_id
+            )
 
         for trace_id, name in RUNS.items():
             print(name, "| drawn in JupyterLab after", timed(show, trace_id)[1])

@@ -7,7 +7,7 @@ import pytest
 
 import misstep
 from misstep.analyses.run import example_run, read_run
-from misstep.analyses.run_content import duration, passages, window
+from misstep.analyses.run_content import brief, duration, passages, window
 from misstep.analyses.run_text import as_markdown, as_story, as_text
 from misstep.charts.waterfall import Axis, as_html
 from misstep.errors import QueryError
@@ -134,9 +134,15 @@ def test_durations(ms, text):
     assert duration(ms) == text
 
 
+def test_a_brief_value_has_no_quotes_and_is_bounded():
+    assert brief('{"id": "A1", "items": [{"n": 2}, null]}') == "id: A1, items: [(n: 2), null]"
+    assert brief("[]") == "[]" and brief(None) == ""
+    assert len(brief("[" * 900 + "1" + "]" * 900, 50)) <= 50
+
+
 def test_ticks_are_round():
-    assert Axis(0, 3300).ticks() == [0, 1000, 2000]
-    assert Axis(0, 600_000).ticks() == [0, 300_000]
+    assert Axis(0, 3300).ticks() == [0, 1000, 2000, 3000]
+    assert Axis(7, 600_007).ticks() == [0, 300_000]
 
 
 def test_text_and_html_need_no_widgets():

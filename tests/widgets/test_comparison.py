@@ -53,7 +53,8 @@ def test_changing_the_run_or_the_reference(native):
 def test_every_sample_can_be_compared(native):
     view = Comparison(native)
     for (view.trace_id,) in native.rows("select trace_id from traces"):
-        for view.place in range(len(view.pairing.pairs)):
+        for place in range(len(view.pairing.pairs)):
+            view.place = place
             assert view._regions["detail"].strip()
         assert view.pairing.pairs or "nothing to compare" in view._regions["frame"]
 

@@ -59,8 +59,9 @@ def test_it_opens_on_the_root_cause_and_follows_trace_id(native):
 def test_every_step_of_every_sample_draws(native):
     view = Waterfall(native)
     for (view.trace_id,) in native.rows("select trace_id from traces"):
-        for view.span_id in view.run.by_id:
-            assert view.span_id in view._regions["detail"]
+        for span_id in view.run.by_id:
+            view.span_id = span_id
+            assert span_id in view._regions["detail"]
         for view.view in ("story", "markdown", "tree"):
             assert view._regions["body"].strip()
 
@@ -138,6 +139,11 @@ def test_a_label_from_the_waterfall(bench):
     assert "No retry" in view._regions["head"]
     act(view, "undo")
     assert bench.rows("from labels") == [] and heard == ["gave-up", "gave-up"]
+
+
+def test_a_category_typed_by_its_title_is_the_built_in_one_and_brings_its_layer(bench):
+    act(Waterfall(bench, "clean"), "save", {"outcome": "failure", "category": "Wrong Argument", "note": ""})
+    assert bench.rows("select layer, category from labels") == [("policy", "wrong_argument")]
 
 
 def test_a_success_has_no_cause_and_a_sampled_run_stays_sampled(bench):

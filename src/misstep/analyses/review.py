@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from misstep.errors import QueryError
 from misstep.printing import spreadsheet_cell
 from misstep.sqltext import sql_file
+from misstep.stats import correction, wilson
 from misstep.store import Selection
 
 if TYPE_CHECKING:
@@ -57,12 +58,10 @@ def agreement(bench: Selection) -> "pd.DataFrame":
         ``low`` and ``high``, and Cohen's ``kappa``. Only the sampled rows speak for the runs that nobody read.
         An aspect counts where the label states it; layer, category and step, where the rules also saw a failure.
     """
-    from misstep.stats import wilson
-
     table = bench.sql(sql_file(__package__, "review_agreement.sql"))
-    bounds = [tuple(wilson(agreed, n)) for agreed, n in zip(table["agreed"], table["n"], strict=True)]
-    table.insert(5, "low", [low for low, _ in bounds])
-    table.insert(6, "high", [high for _, high in bounds])
+    low, high = wilson(table["agreed"], table["n"])
+    table.insert(5, "low", low)
+    table.insert(6, "high", high)
     return table
 
 
@@ -79,8 +78,6 @@ def corrected_shares(bench: Selection, by: str = "category") -> "pd.DataFrame":
     """
     import pandas as pd
 
-    from misstep.stats import correction
-
     if by not in ("category", "layer"):
         raise QueryError(f"Shares are corrected by 'category' or by 'layer', not by {by!r}.")
     keys = ["layer", "category"] if by == "category" else ["layer"]
@@ -88,7 +85,7 @@ def corrected_shares(bench: Selection, by: str = "category") -> "pd.DataFrame":
     def cause(names: list[str] | None) -> tuple[str, ...] | None:
         return tuple(names[: len(keys)]) if names else None
 
-    predicted: dict[object, float] = {}
+    predicted: dict[tuple[str, ...] | None, float] = {}
     sample = []
     for said, weight, checked in bench.rows(sql_file(__package__, "review_shares.sql")):
         predicted[cause(said)] = predicted.get(cause(said), 0) + weight

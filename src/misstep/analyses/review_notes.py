@@ -4,8 +4,9 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from misstep.analyses.run_content import category_named
 from misstep.errors import QueryError
 from misstep.store import Selection
 
@@ -64,8 +65,8 @@ def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, lay
         raise QueryError(f"Run {unlabelled[0]!r} has no label to change. Give it one with label().")
     changed = []
     for trace_id in wanted:
-        before = {name: value for name, value in labels[trace_id].items() if name != "labelled_at"}
-        after = before | {"category": category.strip(), "layer": layer or before["layer"]}
+        before: dict[str, Any] = {name: value for name, value in labels[trace_id].items() if name != "labelled_at"}
+        after: dict[str, Any] = before | {"category": category_named(category), "layer": layer or before["layer"]}
         if after != before:
             bench.label(**after)
             changed.append(trace_id)
@@ -74,7 +75,7 @@ def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, lay
 
 def _terms(note: str) -> dict[str, str]:
     """A note's terms, each with its spelling there: the stems of words, and pairs of Chinese characters."""
-    terms = {}
+    terms: dict[str, str] = {}
     for token in _TOKEN.findall(_PSEUDONYM.sub(" ", note.casefold())):
         if re.match(f"[{_CHINESE}]", token):
             terms |= {token[at : at + 2]: token[at : at + 2] for at in range(max(len(token) - 1, 1))}

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from misstep.analyses.divergence import alignment
 
+from misstep.analyses.divergence import alignment
 from misstep.analyses.run import Row, Run, read_run
 from misstep.analyses.run_content import compact, decoded
 from misstep.store import Selection
@@ -65,14 +65,12 @@ def pair_runs(bench: Selection, trace_id: str | None = None, reference_id: str |
 def side_by_side(text: str | None, reference_text: str | None, *, compare: bool = True) -> list[Field]:
     """The leaves of two JSON values by path, such as ``items[0].id``. Other text is one leaf, with no path."""
     ours, theirs = _leaves(text), _leaves(reference_text)
-    return [
-        Field(
-            path,
-            *(compact(side[path]) if path in side else None for side in (ours, theirs)),  # type: ignore[arg-type]
-            differs=compare and (path not in ours or path not in theirs or not _equal(ours[path], theirs[path])),
-        )
-        for path in ours | theirs
-    ]
+    fields = []
+    for path in ours | theirs:
+        value, reference_value = (compact(side[path]) if path in side else None for side in (ours, theirs))
+        same = path in ours and path in theirs and _equal(ours[path], theirs[path])
+        fields.append(Field(path, value, reference_value, differs=compare and not same))
+    return fields
 
 
 def _equal(value: Any, other: Any) -> bool:

@@ -81,6 +81,13 @@ def category_title(category: str | None) -> str:
     return one_line(taxonomy.describe(category).title, 80)
 
 
+def category_named(text: str) -> str:
+    """The category that a person means: a built-in one by its name or title in any case, else their own."""
+    typed = words(text).strip().casefold()
+    known = (name for name, entry in taxonomy.CATEGORIES.items() if typed in (words(name), entry.title.casefold()))
+    return next(known, text.strip())
+
+
 def cause_title(failure: Row) -> str:
     if failure["category"] != "unknown":
         return category_title(failure["category"])
@@ -106,11 +113,25 @@ def decoded(text: str | None) -> Any:
 
 
 def brief(text: str | None, limit: int = 200) -> str:
-    """Arguments or a result on one line, an object without its punctuation: ``id: A1, amount: 3``."""
+    """Arguments or a result on one line, without JSON's quotes: ``id: A1, items: [mug, lid]``."""
     value = decoded(text)
-    if isinstance(value, dict) and value:
-        return one_line(", ".join(f"{key}: {compact(member)}" for key, member in value.items()), limit)
-    return one_line(compact(value) if value else text, limit)
+    if not value or value is text:
+        return one_line(text, limit)
+    return one_line(_unquoted(value, limit)[1:-1], limit)
+
+
+def _unquoted(value: Any, room: int) -> str:
+    """Stops soon after ``room`` characters, so it never goes through a large value, nor deep into one."""
+    if not isinstance(value, dict | list):
+        return compact(value)
+    named = isinstance(value, dict)
+    text = ""
+    for member in value:
+        if len(text) >= room:
+            break
+        text += (", " if text else "") + (f"{member}: " if named else "")
+        text += _unquoted(value[member] if named else member, room - len(text) - 2)
+    return f"({text})" if named else f"[{text}]"
 
 
 def compact(value: Any) -> str:
@@ -122,13 +143,14 @@ def gist(run: Run, step: Step, limit: int = 200) -> Gist:
     error = one_line(_error(span), limit)
     if step.kind == "model":
         replies = _messages(span["output"], "assistant")
-        said = " ".join(reply.text for reply in replies if reply.text)
+        said = " ".join(reply.text for reply in replies if reply.text).replace("**", "")
         calls = ", ".join(call.name or "a tool" for reply in replies for call in reply.tool_calls)
         fallback = "" if calls else brief(span["output"], limit)
         return Gist(result=error or one_line(said, limit) or fallback, calls=one_line(calls, limit))
     if step.kind == "user":
         return Gist(given=one_line(span["input"], limit))
-    return Gist(brief(span["input"], limit), error or brief(span["output"], limit))
+    given = "" if step.kind == "eval" else brief(span["input"], limit)  # of a grader, the verdict is the news
+    return Gist(given, error or brief(span["output"], limit))
 
 
 def opening_request(run: Run, limit: int = 200) -> str:
@@ -238,13 +260,14 @@ def _unparsed(title: str, text: str | None) -> list[Passage]:
 
 
 def _prompted_by(run: Run, step: Step) -> list[Passage]:
-    """A chat log stores each message once, so what a model was answering is the step before it."""
+    """Where a model's input was not recorded, as in chat logs, the step before it is the next best thing."""
     before = run.steps[step.index - 1]
-    if step.message_index is None or step.index == 0 or before.kind not in ("user", "tool"):
+    if step.index == 0 or before.kind not in ("user", "tool"):
         return []
     if before.kind == "user":
         return passages(run, before)
-    return _unparsed(f"Result of {one_line(before.name, 80)}", run.span(before)["output"])
+    span = run.span(before)
+    return _unparsed(f"After {one_line(before.name, 80)} returned", span["output"] or _error(span))
 
 
 def _error(span: Row) -> str:

@@ -68,7 +68,7 @@ def arrange(steps: Sequence[Step]) -> list[Step]:
 
     _place(ordered)
     _count_attempts(steps)
-    for siblings in (roots, *children.values()):
+    for siblings in ([root for root in roots if not root.detached], *children.values()):
         _mark_parallel(siblings)
     return ordered
 

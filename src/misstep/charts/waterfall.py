@@ -31,13 +31,12 @@ class Axis(NamedTuple):
         return round(100 * min(max((time - self.start) / (self.end - self.start), 0), 1), 2)
 
     def ticks(self) -> list[float]:
-        """Two to four round times, leaving room at the end for the last one's label."""
+        """Two to four round times, counted from the start."""
         length = self.end - self.start
         unit = 3_600_000 if length > 9_000_000 else 60_000 if length > 150_000 else 1
         power = unit * 10 ** math.floor(math.log10(length / unit / 4))
-        gap = next(power * factor for factor in (1, 2, 5, 10) if length / (power * factor) <= 3.6)
-        first = math.ceil(self.start / gap)
-        return [tick * gap for tick in range(first, first + 4) if self.percent(tick * gap) < 84]
+        gap = next(power * factor for factor in (1, 2, 2.5, 5, 10) if length / (power * factor) <= 3.8)
+        return [tick * gap for tick in range(4) if tick * gap < 0.95 * length]
 
 
 def as_html(run: Run, *, max_rows: int | None = 60, style: bool = True) -> str:

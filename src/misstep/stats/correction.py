@@ -7,9 +7,13 @@ Unlike the pooled form it cannot go below zero, and the shares sum to one.
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+from misstep.stats.proportions import alpha
+
+Class = TypeVar("Class", bound=Hashable)
 
 DRAWS = 4000
 #: Jeffreys' half count, which keeps an interval open when the sample happens to show no mistake.
@@ -31,8 +35,8 @@ class Share(NamedTuple):
 
 
 def corrected_shares(
-    predicted: Mapping[Hashable, float], sample: Sequence[Checked], *, confidence: float = 0.95
-) -> dict[Hashable, Share]:
+    predicted: Mapping[Class | None, float], sample: Sequence[Checked], *, confidence: float = 0.95
+) -> dict[Class, Share]:
     """Each class's true share, with an interval. Empty if nothing is left to share out.
 
     Args:
@@ -45,7 +49,7 @@ def corrected_shares(
     for item in sample:
         by_prediction[item.predicted].append(item)
 
-    counts: dict[Hashable, float] = defaultdict(float, dict.fromkeys(predicted, 0.0))
+    counts: dict[Any, float] = defaultdict(float, dict.fromkeys(predicted, 0.0))
     for name, size in predicted.items():
         checked = by_prediction.get(name) or [Checked(name, name)]
         total = sum(item.weight for item in checked)
@@ -55,7 +59,7 @@ def corrected_shares(
     if not (total := sum(counts.values())):
         return {}
 
-    tail = (1 - confidence) / 2
+    tail = alpha(confidence) / 2
     shares = {}
     for name, count in counts.items():
         low, high = np.quantile(_plausible_shares(name, predicted, sample), [tail, 1 - tail])
@@ -64,7 +68,7 @@ def corrected_shares(
     return shares
 
 
-def _plausible_shares(name: Hashable, predicted: Mapping[Hashable, float], sample: Sequence[Checked]) -> np.ndarray:
+def _plausible_shares(name: Hashable, predicted: Mapping[Any, float], sample: Sequence[Checked]) -> np.ndarray:
     """Posterior draws of one class's share, over the 3 x 3 table of (this class, another, none)."""
 
     def side(value: Hashable) -> int:

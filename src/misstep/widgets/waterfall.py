@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import traitlets
 
 from misstep.analyses.run import example_run, read_run, read_verdict
+from misstep.analyses.run_content import category_named
 from misstep.analyses.run_text import as_markdown, as_story, as_text
 from misstep.analyses.run_tree import Step
 from misstep.charts.waterfall import Axis, as_html, render
+from misstep.diagnosis import taxonomy
 from misstep.errors import QueryError
 from misstep.store import Selection
 from misstep.tables import LAYERS, OUTCOMES
@@ -185,6 +187,7 @@ class Waterfall(Panel):
 
     def _on_search(self, text: str) -> None:
         self._typed = self.query = text
+        self.view = "tree"
 
     def _on_match(self, fields: dict[str, str]) -> None:
         if fields["query"] != self.query:
@@ -198,7 +201,7 @@ class Waterfall(Panel):
         self._fill_form()
 
     def _on_blame(self, _: None) -> None:
-        self._blamed = self._selected
+        self._blamed: Step | None = self._selected
 
     def _on_save(self, fields: dict[str, str]) -> None:
         self._save(fields)
@@ -222,13 +225,15 @@ class Waterfall(Panel):
         }
         self._blamed = self.run.cause
         self._forms += 1
-        self._categories: list[tuple[str, str]] | None = None
+        self._categories: dict[str, str] | None = None
 
     def _save(self, fields: dict[str, str], *, sampled: bool = False, author: str | None = None) -> None:
+        category = category_named(fields["category"])
+        layer = fields.get("layer", "unknown")
         cause = {
             "span_id": self._blamed.span_id if self._blamed else None,
-            "layer": fields.get("layer") or None,
-            "category": fields["category"].strip() or None,
+            "layer": taxonomy.describe(category).layer if layer == "unknown" else layer,
+            "category": category or None,
         }
         earlier = read_verdict(self.bench, self.trace_id).label
         self.bench.label(
@@ -291,10 +296,11 @@ class Waterfall(Panel):
 
     def _draw_form(self, verb: str) -> dict[str, str]:
         if self._categories is None:
-            self._categories = self.bench.everything.rows(
+            used = self.bench.everything.rows(
                 "select category, mode(layer) from (from stored.failures union all by name from labels)"
                 " where category <> 'unknown' group by category order by count(*) desc, category limit 200"
             )
+            self._categories = dict(used) | {name: entry.layer for name, entry in taxonomy.CATEGORIES.items()}
         return {
             "form": _part("form", self._draft, OUTCOMES, LAYERS, self._categories, verb, self._forms),
             "blamed": _part("blamed", self._blamed, self._selected),
