@@ -8,31 +8,65 @@ import pyarrow.compute as pc
 
 from misstep.tables import TEXT
 
+_FALSE = pa.scalar(False)
+
 
 def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Arrow booleans as a NumPy mask, null being false."""
-    return pc.fill_null(flags, False).to_numpy(zero_copy_only=False)
+    """Arrow booleans as a mask, null being false."""
+    return (pc.fill_null(flags, _FALSE) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def known(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    if values.null_count in (0, len(values)):
+        return np.full(len(values), not values.null_count)
     return mask(values.is_valid())
+
+
+def among(words: pa.Array | pa.ChunkedArray, choices: Iterable[str]) -> np.ndarray:
+    """Quickest if ``words`` is dictionary-encoded."""
+    if words.null_count == len(words):
+        return np.zeros(len(words), bool)
+    if isinstance(words, pa.DictionaryArray):
+        return mask(pa.array(among(words.dictionary, choices)).take(words.indices))
+    return mask(pc.is_in(words, pa.array(choices, TEXT)))
 
 
 def spread(values: pa.Array, where: np.ndarray) -> pa.Array:
     """``values`` in the rows of the mask, and null elsewhere."""
-    return values if where.all() else values.take(pa.array(np.cumsum(where) - 1, mask=~where))
+    if len(values) == len(where):
+        return values
+    if values.null_count == len(values):
+        return pa.nulls(len(where), values.type)
+    taken = np.cumsum(where, dtype=np.int32)
+    if values.type != TEXT:
+        return values.take(pa.array(taken - 1, mask=~where))
+    # The texts keep their order, so they can stay where they are in memory.
+    valid = where.copy()
+    valid[where] = known(values)
+    offsets = _offsets(values)[np.concatenate([[0], taken])]
+    validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
+    return pa.StringArray.from_buffers(len(where), pa.py_buffer(offsets), values.buffers()[2], validity)
+
+
+def _offsets(texts: pa.Array) -> np.ndarray:
+    return np.frombuffer(texts.buffers()[1], np.int32)[texts.offset :][: len(texts) + 1]
+
+
+def has_backslash(texts: pa.Array) -> bool:
+    first, last = _offsets(texts)[[0, -1]]
+    return bool((np.frombuffer(texts.buffers()[2], np.uint8)[first:last] == ord("\\")).any())
 
 
 def replace(column: pa.Array, where: np.ndarray, values: pa.Array) -> pa.Array:
     """``column`` with ``values`` in the rows of the mask."""
-    if not where.any():
+    if not len(values):
         return column
-    return values if where.all() else pc.replace_with_mask(column, pa.array(where), values)
+    return values if len(values) == len(where) else pc.replace_with_mask(column, pa.array(where), values)
 
 
 def first_known(*columns: pa.Array) -> pa.Array:
     """``coalesce``, without copying where only one column has anything to say."""
-    useful = [column for column in columns if column.null_count < len(column)] or columns[:1]
+    useful = [column for column in columns if column.null_count < len(column)] or [columns[0]]
     return useful[0] if len(useful) == 1 or not useful[0].null_count else pc.coalesce(*useful)
 
 
@@ -44,11 +78,13 @@ def translate(words: pa.Array, meaning: Callable[[str], object], type_: pa.DataT
     return pa.array(map(meaning, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
 
 
-def among(words: pa.Array | pa.ChunkedArray, choices: Iterable[str]) -> np.ndarray:
-    return mask(pc.is_in(words, pa.array(choices, TEXT)))
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """``combine_chunks``, which would copy even a single chunk."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def span_keys(rows: pa.Table | dict[str, pa.Array]) -> pa.Array:
     """One text for each (``trace_id``, ``span_id``)."""
-    keys = pc.binary_join_element_wise(rows["trace_id"], rows["span_id"], "\0")
-    return keys.combine_chunks() if isinstance(keys, pa.ChunkedArray) else keys
+    return whole(pc.binary_join_element_wise(rows["trace_id"], rows["span_id"], "\0"))

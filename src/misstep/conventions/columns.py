@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, translate
+from misstep.conventions.arrays import among, first_known, known, translate, whole
 from misstep.conventions.content import settle_content, tool_results
 from misstep.conventions.kinds import settle_kind
 from misstep.conventions.lookup import Attributes
@@ -48,7 +48,7 @@ def normalise(raw: Raw, con: duckdb.DuckDBPyConnection, settings: Settings) -> t
     own = _own_names(settings)
     if not len(raw.spans):
         return raw.spans, raw.events
-    columns = {name: raw.spans[name].combine_chunks() for name in RAW_SPANS.names if name != "attributes"}
+    columns = {name: whole(raw.spans[name]) for name in RAW_SPANS.names if name != "attributes"}
     attributes = Attributes(raw.spans["attributes"], con, _REACH + tuple(itertools.chain(*own.values())))
 
     _apply_own_names(columns, attributes, own)
@@ -61,7 +61,7 @@ def normalise(raw: Raw, con: duckdb.DuckDBPyConnection, settings: Settings) -> t
     unusual_status = settle_status(columns, attributes, raw.events, con)
     columns["output"] = tool_results(columns["output"], among(columns["kind"], ["tool"]))
 
-    columns["attributes"] = attributes.remaining()
+    columns.update(kind=columns["kind"].dictionary_decode(), attributes=attributes.remaining())
     if known(unusual_status).any():
         quoted = translate(unusual_status, lambda word: msgspec.json.encode(word).decode())
         columns["attributes"] = concat(columns["attributes"], from_columns({"status": quoted}, len(quoted)))
@@ -98,9 +98,11 @@ def _settle_step(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     _fill(columns, "response_id", attributes.text(attributes.find(names.RESPONSE_ID)))
     reasons = attributes.label(names.FINISH_REASON), attributes.label(names.FINISH_REASON_OF_A_MODEL, is_model)
     _fill(columns, "finish_reason", translate(first_known(*reasons), _first_word))
-    for one_kind, aliases in names.VERSION_BY_KIND.items():
-        if attributes.has(aliases).any():
-            _fill(columns, "version", attributes.label(aliases, among(kind, [one_kind])))
+    _fill(
+        columns,
+        "version",
+        attributes.text(attributes.find_by_kind(names.VERSION_BY_KIND, kind, ~known(columns["version"]))),
+    )
     _fill(columns, "version", attributes.label(names.VERSION, ~among(kind, ["agent"])))
 
 

@@ -14,8 +14,13 @@ from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import ABSENT, Attributes
 from misstep.readers.raw import as_text
 
-#: The ids that OpenAI (both APIs) and Anthropic give to a response.
-_RESPONSE_ID = r'"id": ?"(?P<id>(?:chatcmpl-|resp_|msg_)[\w-]+)"'
+_IN_THE_OUTPUT = {
+    # The ids that OpenAI (both APIs) and Anthropic give to a response.
+    "response_id": ("model", r'"id": ?"(?P<value>(?:chatcmpl-|resp_|msg_)[\w-]+)"'),
+    "finish_reason": ("model", r'"(?:finish_reason|finishReason|stop_reason|stopReason)": ?"(?P<value>[\w-]+)"'),
+    "model": ("model", r'"(?:model|model_name|modelVersion)": ?"(?P<value>[^"\\]+)"'),
+    "tool_call_id": ("tool", r'"tool_call_id": ?"(?P<value>[^"\\]+)"'),  # LangChain's ToolMessage
+}
 #: Cheap tests for the shapes that ``_arguments`` and ``_result`` know, so that Python sees only those.
 _WRAPPED_ARGUMENTS = r"""^\{(?:'|"args": ?\[|"input_str":)"""
 _WRAPPED_RESULT = r"""^(?:\[?\{'|\[\{"(?:text|type)":|\{"(?:type": ?"tool"|content":|lc":|output": ?\{"lc":))"""
@@ -24,26 +29,34 @@ _WRAPPED_RESULT = r"""^(?:\[?\{'|\[\{"(?:text|type)":|\{"(?:type": ?"tool"|conte
 def settle_content(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     """Fill ``input`` and ``output``. The attributes that became them are removed."""
     kind = columns["kind"]
-    is_model, is_tool = among(kind, ["model"]), among(kind, ["tool"])
-    raw_response = attributes.find(names.RAW_RESPONSE, is_model & ~known(columns["response_id"]))
-    if (raw_response != ABSENT).any():
-        ids = pc.struct_field(pc.extract_regex(attributes.text(raw_response), _RESPONSE_ID), "id")
-        columns["response_id"] = first_known(columns["response_id"], ids)
-
     columns["output"] = first_known(columns["output"], _reply(attributes, ~known(columns["output"])))
     for column, flattened, aliases, by_kind in (
         ("input", names.FLATTENED_INPUT, names.INPUT, names.INPUT_BY_KIND),
         ("output", names.FLATTENED_OUTPUT, names.OUTPUT, names.OUTPUT_BY_KIND),
     ):
         text = first_known(columns[column], gather(attributes, flattened, ~known(columns[column])))
-        wanted = ~known(text)
-        found = attributes.find(aliases, wanted)
-        for one_kind, own in by_kind.items():
-            if (lacking := wanted & (found == ABSENT) & attributes.has(own)).any():
-                found = np.maximum(found, attributes.find(own, lacking & among(kind, [one_kind])))
+        found = attributes.find(aliases, wanted := ~known(text))
+        found = np.maximum(found, attributes.find_by_kind(by_kind, kind, wanted & (found == ABSENT)))
         attributes.remove(found)
         columns[column] = first_known(text, attributes.text(found))
-    columns["input"] = tool_arguments(columns["input"], is_tool)
+    columns["input"] = tool_arguments(columns["input"], among(kind, ["tool"]))
+    _read_off_the_output(columns, attributes)
+
+
+def _read_off_the_output(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    """Some instrumentors record a whole response object, and nothing that it says as attributes."""
+    is_object = mask(pc.starts_with(columns["output"], "{"))
+    for column, (kind, pattern) in _IN_THE_OUTPUT.items():
+        lacking = among(columns["kind"], [kind]) & ~known(columns[column])
+        if (here := lacking & is_object).any():
+            columns[column] = first_known(columns[column], _extract(columns["output"], here, pattern))
+        if (lacking & ~here).any():
+            beside = attributes.text(attributes.find(names.RAW_RESPONSE, lacking & ~here))
+            columns[column] = first_known(columns[column], _extract(beside, known(beside), pattern))
+
+
+def _extract(texts: pa.Array, where: np.ndarray, pattern: str) -> pa.Array:
+    return spread(pc.struct_field(pc.extract_regex(texts.filter(where), pattern), "value"), where)
 
 
 def _reply(attributes: Attributes, where: np.ndarray) -> pa.Array:
@@ -52,6 +65,8 @@ def _reply(attributes: Attributes, where: np.ndarray) -> pa.Array:
     attributes.remove(text)
     attributes.remove(calls)
     said = text != ABSENT
+    if (calls == ABSENT).all():
+        return attributes.text(text)
     content = pc.fill_null(spread(attributes.json(text[said]), said), "null")
     parts = '[{"role":"assistant","content":', content, ',"tool_calls":', attributes.text(calls), "}]"
     return first_known(pc.binary_join_element_wise(*parts, ""), attributes.text(text))

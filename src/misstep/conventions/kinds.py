@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"(.+)\.(tool|agent|chat)")  # OpenLLMetry's way
 
 
 def settle_kind(columns: dict[str, pa.Array], attributes: Attributes) -> None:
-    """Set ``kind`` from what was declared, else from the span's name, else from what it recorded."""
+    """Set ``kind`` (dictionary-encoded) from what was declared, else from the span's name, else from what it recorded."""
     kind = translate(columns["kind"], _kind_of_word)
     for name in names.KIND:
         if kind.null_count and (unsettled := ~known(kind) & attributes.has((name,))).any():
@@ -40,7 +40,7 @@ def settle_kind(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     tool = first_known(tool, spread(named, unnamed))
     if (summary := among(tool, names.NOT_TOOLS)).any():
         kind, tool = pc.if_else(summary, "other", kind), pc.if_else(summary, None, tool)
-    columns.update(kind=kind, tool=tool)
+    columns.update(kind=kind.dictionary_encode(), tool=tool)
 
 
 def _kind_of_word(word: str) -> str | None:

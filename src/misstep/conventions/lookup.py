@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import mask, replace, spread
+from misstep.conventions.arrays import among, has_backslash, mask, replace, spread, whole
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
 from misstep.readers.members import entries, from_entries, members
@@ -30,7 +30,7 @@ class Attributes:
         """Objects are opened wherever one of the dotted names in ``reach`` leads into them."""
         self._con, self._maps = con, maps
         self.length = len(maps)
-        self.rows, self._keys, self.items = entries(maps)
+        self.rows, self._keys, self.items = entries(whole(maps))
         self._kept = np.ones(len(self.rows), bool)
         self._by_name: dict[str, list[np.ndarray]] = defaultdict(list)
         self._members = pa.nulls(0, TEXT)
@@ -40,10 +40,19 @@ class Attributes:
     def find(self, names: Names, where: np.ndarray | None = None) -> np.ndarray:
         """For each row, the entry under the first of ``names`` that it has."""
         found = np.full(self.length, ABSENT)
-        for name in reversed(_plain(names)):
-            for numbers in reversed(self._by_name.get(name, ())):
+        ranks = _ranks(names)
+        for name in sorted(ranks.keys() & self._by_name.keys(), key=ranks.__getitem__, reverse=True):
+            for numbers in reversed(self._by_name[name]):
                 found[self.rows[numbers[::-1]]] = numbers[::-1]
         return found if where is None else np.where(where, found, ABSENT)
+
+    def find_by_kind(self, by_kind: dict[str, Names], kinds: pa.Array, where: np.ndarray) -> np.ndarray:
+        """The same, for names whose meaning depends on the kind of span."""
+        found = np.full(self.length, ABSENT)
+        for kind, names in by_kind.items():
+            if not _ranks(names).keys().isdisjoint(self._by_name):
+                found = np.maximum(found, self.find(names, where & among(kinds, [kind])))
+        return found
 
     def has(self, names: Names) -> np.ndarray:
         return self.find(names) != ABSENT
@@ -58,21 +67,22 @@ class Attributes:
 
     def text(self, found: np.ndarray) -> pa.Array:
         """A string as it is, and any other value as JSON."""
-        return self._fetch(found, TEXT, lambda texts: unquote(texts, self._con))
+        return self._fetch(found, lambda texts: unquote(texts, self._con))
 
     def label(self, names: Names, where: np.ndarray | None = None) -> pa.Array:
-        """The text under the first of ``names``, for values that repeat. An empty one is null."""
+        """The text under the first of ``names``. An empty one is null."""
 
         def read(texts: pa.Array) -> pa.Array:
-            encoded = texts.dictionary_encode()
-            distinct = unquote(encoded.dictionary, self._con)
-            return pc.if_else(pc.equal(distinct, ""), None, distinct).take(encoded.indices)
+            texts = unquote(texts, self._con)
+            filled = pc.binary_length(texts).to_numpy() > 0
+            return texts if filled.all() else spread(texts.filter(filled), filled)
 
-        return self._fetch(self.find(names, where), TEXT, read)
+        return self._fetch(self.find(names, where), read)
 
     def number(self, found: np.ndarray) -> np.ndarray:
         """Amounts, also when quoted. What is not a plausible amount is NaN."""
-        numbers = self._fetch(found, REAL, _numbers).to_numpy(zero_copy_only=False)
+        numbers, present = np.full(len(found), np.nan), found != ABSENT
+        numbers[present] = _numbers(self.json(found[present])).to_numpy(zero_copy_only=False)
         return np.where((numbers >= 0) & (numbers < 2**53), numbers, np.nan)
 
     def remove(self, found: np.ndarray) -> None:
@@ -86,10 +96,10 @@ class Attributes:
         rows = self.rows[: len(kept)][self._kept]
         return from_entries(self.length, rows, self._keys.filter(kept), self.items.filter(kept))
 
-    def _fetch(self, found: np.ndarray, type_: pa.DataType, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    def _fetch(self, found: np.ndarray, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
         present = found != ABSENT
         if not present.any():
-            return pa.nulls(len(found), type_)
+            return pa.nulls(len(found), TEXT)
         return spread(read(self.json(found[present])), present)
 
     def _index(self, by_key: dict[str, np.ndarray], objects: frozenset[str]) -> None:
@@ -126,8 +136,8 @@ def _grouped(keys: pa.Array) -> dict[str, np.ndarray]:
 
 
 @functools.cache
-def _plain(names: Names) -> Names:
-    return tuple(dict.fromkeys(map(plain, names)))
+def _ranks(names: Names) -> dict[str, int]:
+    return {name: rank for rank, name in enumerate(dict.fromkeys(map(plain, names)))}
 
 
 @functools.cache
@@ -150,7 +160,9 @@ def unquote(texts: pa.Array, con: duckdb.DuckDBPyConnection) -> pa.Array:
         quoted = pc.starts_with(texts, '"')
         if not quoted.true_count:
             break
-        strings = pa.table({"text": texts.filter(quoted)})
-        said = query(con, "select coalesce(try(text ->> '$'), text) from strings", strings=strings)
-        texts = replace(texts, mask(quoted), said[0].combine_chunks())
+        strings = texts if quoted.true_count == len(texts) else texts.filter(quoted)
+        if not has_backslash(strings):
+            return replace(texts, mask(quoted), pc.binary_slice(strings.view(pa.binary()), 1, -1).view(TEXT))
+        said = query(con, "select coalesce(try(text ->> '$'), text) from strings", strings=pa.table({"text": strings}))
+        texts = replace(texts, mask(quoted), whole(said[0]))
     return texts

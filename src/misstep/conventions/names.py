@@ -78,7 +78,9 @@ CALLED_MODEL = _names("""
     gen_ai.request.model ai.model.id llm.response.model llm.request.model llm.model""")
 MODEL = CALLED_MODEL + _names("model model.name model.id embedding.model_name")
 
-TOOL_CALL_ID = _names("gen_ai.tool.call.id ai.toolCall.id tool.id tool_use_id call_id") + _anywhere("tool_call.id")
+TOOL_CALL_ID = _names("gen_ai.tool.call.id ai.toolCall.id tool.id tool_use_id call_id") + _anywhere(
+    "tool_call.id lc_tool_call_id"
+)
 RESPONSE_ID = _names("gen_ai.response.id ai.response.id llm.response.id response.id")
 FINISH_REASON = _names("""
     gen_ai.response.finish_reasons gen_ai.response.finish_reason llm.finish_reason ai.response.finishReason
@@ -142,8 +144,8 @@ FLATTENED_STEPS = {
 #: The Vercel AI SDK records a reply in two halves.
 REPLY_TEXT = _names("ai.response.text ai.result.text")
 REPLY_TOOL_CALLS = _names("ai.response.toolCalls ai.result.toolCalls")
-#: The provider's response as it came, which may be the only place that has its id.
-RAW_RESPONSE = _names("output.value langfuse.observation.output mlflow.spanOutputs")
+#: The provider's response as it came, beside the flattened messages.
+RAW_RESPONSE = _names("output.value")
 #: Messages as events or logs, from the GenAI conventions up to 1.36: one event for each message.
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 CHOICE_EVENT = "gen_ai.choice"

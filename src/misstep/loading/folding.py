@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, known, mask, replace
+from misstep.conventions.arrays import among, known, mask, replace, whole
 from misstep.engine import query
 from misstep.loading.folding_messages import fill_from_events, fill_tools_from_messages
 from misstep.sqltext import sql_file
@@ -39,7 +39,7 @@ def fold(spans: pa.Table, events: pa.Table, con: duckdb.DuckDBPyConnection) -> t
     tree = _Tree(spans)
     wrappers = _wrappers(spans, tree, con)
     if (wrappers != NONE).any():
-        spans = _merge(spans, wrappers, con)
+        spans = _merge(_nest(spans, wrappers, tree), wrappers, con)
     return fill_tools_from_messages(_without_totals(spans, tree), tree.run), events
 
 
@@ -139,6 +139,14 @@ def _same_call(spans: pa.Table, tree: _Tree, kind: str, inner: np.ndarray, outer
     same_usage = mask(equal("input_tokens")) & mask(equal("output_tokens"))
     overlapping = ~(tree.start[inner] > tree.end[outer] + _SLACK_US)
     return within | (overlapping & (mask(equal("response_id")) | (same_usage & ~differs("response_id"))))
+
+
+def _nest(spans: pa.Table, wrappers: np.ndarray, tree: _Tree) -> pa.Table:
+    """Put a call under the twin beside it, so that an error in both is one error on its way up."""
+    beside = (wrappers != NONE) & (tree.parent == tree.parent[wrappers])
+    tree.parent[beside] = wrappers[beside]
+    twins = whole(spans["span_id"].take(wrappers[beside]))
+    return with_columns(spans, parent_id=replace(whole(spans["parent_id"]), beside, twins))
 
 
 def _merge(spans: pa.Table, wrappers: np.ndarray, con: duckdb.DuckDBPyConnection) -> pa.Table:
