@@ -18,7 +18,7 @@ _SUFFIX = re.compile(r"(.+)\.(tool|agent|chat)")  # OpenLLMetry's way
 
 
 def settle_kind(columns: dict[str, pa.Array], attributes: Attributes) -> None:
-    """Set ``kind`` (dictionary-encoded) from what was declared, else from the span's name, else from what it recorded."""
+    """Set ``kind``, dictionary-encoded: as declared, else from the name, else from what the span recorded."""
     kind = translate(columns["kind"], _kind_of_word)
     for name in names.KIND:
         if kind.null_count and (unsettled := ~known(kind) & attributes.has((name,))).any():

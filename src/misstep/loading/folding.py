@@ -177,18 +177,24 @@ def _merge(spans: pa.Table, wrappers: np.ndarray, con: duckdb.DuckDBPyConnection
                 moves = lacking & alone if name in USAGE else lacking | overrules
             moves &= rows[layer] != NONE
             rows[keepers[moves]] = rows[layer[moves]]
-            if name in USAGE or name in ("input", "output"):
-                rows[layer[alone if name in USAGE else moves & alone]] = NONE
+            if name in USAGE:
+                rows[layer[alone]] = NONE
+            elif name in ("input", "output"):
+                rows[layer[alone & mask(pc.equal(_take(spans[name], rows[keepers]), spans[name].take(layer)))]] = NONE
         spans = _share_attributes(spans, keepers[alone], layer[alone], con)
 
-    role = pc.if_else((calls_inside > 1) & ~known(spans["parent_id"]), "agent", "other")
+    role = pc.if_else(known(spans["parent_id"]), "other", "agent")
     is_wrapper = calls_inside > 0
     return with_columns(
         spans,
         kind=pc.if_else(is_wrapper, role, spans["kind"]),
         tool=pc.if_else(is_wrapper, None, spans["tool"]),
-        **{name: spans[name].take(pa.array(rows, mask=rows == NONE)) for name, rows in source.items()},
+        **{name: _take(spans[name], rows) for name, rows in source.items()},
     )
+
+
+def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    return column.take(pa.array(rows, mask=rows == NONE))
 
 
 def _share_attributes(
