@@ -1,0 +1,108 @@
+"""What a first look at some runs needs: their extent, their releases, and what is worth comparing."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from misstep.sqltext import literal, sql_file
+from misstep.store import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: An hourly rate is mostly noise with fewer runs an hour than this.
+BUSY_HOUR = 150
+
+ORDERS = {
+    "failures": "outcome <> 'failure', confidence desc, started_at desc",
+    "newest": "started_at desc",
+    "slowest": "duration_ms desc",
+    "costliest": "cost_usd desc, input_tokens desc",
+}
+
+
+class Extent(NamedTuple):
+    """How many runs there are, and when the first and last started, if they have a clock."""
+
+    runs: int
+    spans: int
+    first: datetime | None
+    last: datetime | None
+
+    @property
+    def grain(self) -> str | None:
+        """``"hour"`` or ``"day"``, whichever shows a trend better; None if the runs are too close for one."""
+        if self.first is None or self.last is None:
+            return None
+        hours = (self.last - self.first) / timedelta(hours=1)
+        if hours < 1:
+            return None
+        return "hour" if hours <= 60 or (hours <= 10 * 24 and self.runs / hours >= BUSY_HOUR) else "day"
+
+
+class Contrast(NamedTuple):
+    """Two sets of runs for `explain`, each as a filter and in words."""
+
+    baseline: str
+    candidate: str
+    baseline_name: str
+    candidate_name: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.candidate_name} against {self.baseline_name}"
+
+
+def extent(bench: Selection) -> Extent:
+    query = "select count(*), coalesce(sum(span_count), 0), min(started_at), max(started_at) from traces"
+    return Extent(*bench.rows(query)[0])
+
+
+def facets(bench: Selection) -> dict[str, list[str]]:
+    """The columns and attributes that split the runs into a few groups, each with its values, the commonest first."""
+    return dict(bench.rows(sql_file(__package__, "overview_facets.sql")))
+
+
+def run_page(bench: Selection, *, order: str = "failures", first: int = 0, size: int = 8) -> list[dict[str, Any]]:
+    """``size`` runs from place ``first`` in one of the `ORDERS`, each with its cause and the totals of the list."""
+    query = f"{sql_file(__package__, 'overview_runs.sql')} order by {ORDERS[order]}, trace_id limit ? offset ?"
+    return bench.arrow(query, [size, first]).to_pylist()
+
+
+def releases(bench: Selection) -> "pd.DataFrame":
+    """The versions that first ran after another one, oldest first.
+
+    Returns:
+        ``version``, ``at`` (the start of its first run) and ``previous`` (the version released before it).
+    """
+    return bench.sql(sql_file(__package__, "overview_releases.sql"))
+
+
+def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
+    """A baseline and a candidate filter for `explain`, or two Nones if the runs offer nothing to compare.
+
+    It is the latest release against the one before; failing that, the two most used versions or models;
+    failing that, the last day against the days before.
+    """
+    found = contrasts(bench)
+    return (found[0].baseline, found[0].candidate) if found else (None, None)
+
+
+def contrasts(bench: Selection) -> list[Contrast]:
+    """The comparisons that an analyst is likely to want, the likeliest first."""
+    released = bench.rows(sql_file(__package__, "overview_releases.sql"))[::-1][:8]
+    found = [_between("version", previous, version) for version, _, previous in released]
+    for column in ("model",) if released else ("version", "model"):
+        commonest = bench.rows(
+            f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
+        )
+        if len(commonest) == 2:
+            found.append(_between(column, commonest[0][0], commonest[1][0]))
+    _, _, first, last = extent(bench)
+    if first and last and first.date() < last.date():
+        day = literal(last.replace(hour=0, minute=0, second=0, microsecond=0))
+        found.append(Contrast(f"started_at < {day}", f"started_at >= {day}", "earlier days", f"{last:%b %d}"))
+    return found
+
+
+def _between(column: str, baseline: str, candidate: str) -> Contrast:
+    return Contrast(f"{column} = {literal(baseline)}", f"{column} = {literal(candidate)}", baseline, candidate)

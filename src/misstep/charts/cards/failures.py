@@ -1,0 +1,153 @@
+"""How often runs fail, and of what."""
+
+from misstep.analyses import divergence, overview, rates, repeats
+from misstep.charts import groups, trends
+from misstep.charts.cards import marks
+from misstep.charts.parts import Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
+from misstep.charts.wording import category, count, interval, missing, name, percent
+from misstep.diagnosis.taxonomy import LAYERS
+from misstep.store import Selection
+
+NO_FAILURES = Remark("No run failed.")
+
+#: The most rows that stand in for a chart.
+_LISTED = 14
+
+_FAILED = Mark("outcome", "Failed", "outcome = 'failure'")
+_UNKNOWN = Mark("outcome", "Outcome unknown", "outcome = 'unknown'")
+_DISPUTED = Mark("outcome", "Disputed", "disputed")
+_UNVERIFIED = Mark("outcome", "Unverified", "outcome = 'success' and outcome_source not in ('label', 'evaluation')")
+
+
+def headline(bench: Selection) -> list[Tile]:
+    rate, extent = rates.failure_rate(bench).iloc[0], overview.extent(bench)
+    ((tool_calls, unverified),) = bench.rows(f"select sum(tool_calls), count_if({_UNVERIFIED.filter}) from traces")
+    certainty = f"{count(rate['failures'])} of {count(rate['n'])} · 95% interval {interval(rate['low'], rate['high'])}"
+    return [
+        Tile("Failure rate", percent(rate["rate"]), certainty if rate["n"] else "no run has a known outcome", _FAILED),
+        Tile("Runs", count(extent.runs), f"{count(tool_calls or 0)} tool calls"),
+        Tile("Unknown outcome", count(rate["unknown"]), "not in the rate", _UNKNOWN),
+        Tile("Unverified successes", count(unverified or 0), "nothing graded them", _UNVERIFIED),
+        Tile("Disputed verdicts", count(rate["disputed"]), "against the evidence", _DISPUTED),
+    ]
+
+
+def trend(bench: Selection, *, layers: bool = True) -> Card | None:
+    """None if the runs have no clock, or all started within an hour."""
+    if (grain := overview.extent(bench).grain) is None:
+        return None
+    by_period, periods = marks.periods(rates.failure_rate(bench, by=grain), grain)
+    releases = overview.releases(bench)
+    rows = [
+        Row([mark.label, Text(percent(row.rate), interval(row.low, row.high)), count(row.n), count(row.unknown)])
+        for mark, row in list(zip(periods, by_period.itertuples(), strict=True))[-_LISTED:]
+    ]
+    table = Table([grain.capitalize(), "Failure rate", "Runs", "Unknown"], "nfff", rows, len(periods) - len(rows))
+    figures = [Figure(lambda: trends.rate_over_time(by_period, releases, height=180), 205, periods, table)]
+    if layers and len(shares := rates.failure_breakdown(bench, by=[grain, "layer"]).dropna(subset=grain)):
+        blocks = [
+            Mark("time", f"{when.label}, {what.label}", f"{when.filter} and {what.filter}")
+            for start, layer in zip(shares[grain], shares["layer"], strict=True)
+            for when, what in [(marks.period(start, grain), marks.layer(layer))]
+        ]
+        figures.append(Figure(lambda: trends.layers_over_time(marks.marked(shares, blocks), height=75), 125, blocks))
+    return Card("Failure rate", f"by {grain} (UTC), with its 95% interval", figures)
+
+
+def causes(bench: Selection, *, top: int = 9) -> Card:
+    by_layer = rates.failure_breakdown(bench, by="layer")
+    if by_layer.empty:
+        return Card("Why runs failed", parts=[NO_FAILURES])
+    shares = [
+        Share(row.layer, row.failures, f"{row.share:.0%}", LAYERS.get(row.layer, ""), marks.layer(row.layer))
+        for row in by_layer.itertuples()
+    ]
+    by_category = rates.failure_breakdown(bench, by=["layer", "category"])
+    most = by_category["high"].max()
+    rows = [
+        Row(
+            [
+                Text(category(row.category), layer=row.layer),
+                Gauge(row.share, row.low, row.high, 0, most, row.layer),
+                count(row.failures),
+                percent(row.share),
+            ],
+            marks.category(row.layer, row.category),
+        )
+        for row in by_category.head(top).itertuples()
+    ]
+    table = Table(["Category", "", "Runs", "Share"], "ngff", rows, len(by_category) - len(rows))
+    return Card("Why runs failed", "by layer and category, with 95% intervals", [Strip(shares), table])
+
+
+def steps(bench: Selection, *, top: int = 11) -> Card:
+    by_step = rates.failure_breakdown(bench, by=["step", "layer"]).dropna(subset="step")
+    if by_step.empty:
+        return Card("Where runs failed", parts=[Remark("No failed run has a known root cause.")])
+    most = by_step["high"].max()
+    rows = [
+        Row(
+            [
+                Text(name(row.step), row.layer, row.layer),
+                Gauge(row.share, row.low, row.high, 0, most, row.layer),
+                count(row.failures),
+                percent(row.share),
+            ],
+            Mark(
+                "step",
+                f"{row.layer} at {name(row.step)}",
+                f"{marks.equals('step', row.step)} and {marks.layer(row.layer).filter}",
+            ),
+        )
+        for row in by_step.head(top).itertuples()
+    ]
+    table = Table(["Step", "", "Runs", "Share"], "ngff", rows, len(by_step) - len(rows))
+    return Card("Where runs failed", "the step that holds the root cause", [table])
+
+
+def transitions(bench: Selection) -> Card:
+    moves = divergence.transitions(bench)
+    moves = moves[moves["failures"] > 0]
+    cells = [Mark("move", f"{name(row.last_good)} → {name(row.first_bad)}", row.slice) for row in moves.itertuples()]
+    height = 30 * min(moves["last_good"].nunique(), 12) + 90
+    figure = Figure(lambda: groups.transitions(marks.marked(moves.drop(columns="slice"), cells)), height, cells)
+    parts = [figure if cells else Remark("No failed run has a known root cause.")]
+    return Card("Transitions", "failed runs, by their last good step and their first bad one", parts, wide=True)
+
+
+def reliability(bench: Selection) -> Card | None:
+    """None if no task was tried twice."""
+    chances = repeats.pass_k(bench)
+    if not (chances["k"] > 1).any():
+        return None
+    keys = list(chances.columns[: chances.columns.get_loc("k") + 1])
+    rows = [
+        Row(
+            [
+                *(name(row[key]) for key in keys),
+                Text(percent(row["pass_k"]), interval(row["low"], row["high"])),
+                percent(row["pass_at_k"]),
+            ]
+        )
+        for row in chances.head(_LISTED).to_dict("records")
+    ]
+    headings = [*keys, "All k succeed", "At least one does"]
+    table = Table(headings, "n" * len(keys) + "ff", rows, len(chances) - len(rows))
+    figure = Figure(lambda: groups.pass_k(chances, height=250), 320, table=table)
+    return Card("Reliability", "over repeated tries of a task, with 95% intervals", [figure])
+
+
+def tasks(bench: Selection, *, top: int = 11) -> Card:
+    found = repeats.tasks(bench).dropna(subset="rate").sort_values(["low", "failures"], ascending=False, kind="stable")
+    if found.empty:
+        return Card("Hardest tasks", parts=[Remark("No run has both a task and a known outcome.")])
+    keys = list(found.columns[: found.columns.get_loc("n")])
+    rows = []
+    for _, task in found.head(top).iterrows():
+        agent = " · ".join(name(task[key]) for key in keys if key != "task_id" and not missing(task[key]))
+        mark = Mark("task", f"Task {name(task['task_id'])}", " and ".join(marks.equals(key, task[key]) for key in keys))
+        gauge = Gauge(task["rate"], task["low"], task["high"], 0, 1)
+        failed = f"{count(task['failures'])} of {count(task['n'])}"
+        rows.append(Row([Text(name(task["task_id"]), agent), gauge, failed, task["pattern"]], mark))
+    table = Table(["Task", "Failure rate", "Failed", ""], "ngfn", rows, len(found) - len(rows))
+    return Card("Hardest tasks", "by the lower end of the 95% interval", [table])

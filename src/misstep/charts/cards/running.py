@@ -1,0 +1,118 @@
+"""How the agent runs: its tools, its speed and its cost."""
+
+from misstep.analyses import operations, overview, spending
+from misstep.charts import trends
+from misstep.charts.cards import marks
+from misstep.charts.parts import Card, Figure, Gauge, Remark, Row, Table, Text
+from misstep.charts.wording import count, dollars, duration, interval, missing, name, percent
+from misstep.store import Selection
+
+_PERCENTILES = {"p50_ms": "P50", "p95_ms": "P95", "p99_ms": "P99"}
+
+
+def tool_health(bench: Selection, *, top: int = 15) -> Card:
+    tools = operations.tool_health(bench).sort_values(["errors", "calls"], ascending=False, kind="stable")
+    if tools.empty:
+        return Card("Tool health", parts=[Remark("No run called a tool.")], wide=True)
+    shown = tools.head(top)
+    clocked = ["p50_ms", "p95_ms"] if shown["p50_ms"].notna().any() else []
+    rows = []
+    for row in shown.itertuples():
+        calls = f"kind = 'tool' and {marks.equals('tool', row.tool)}"
+        cells: list[str | Text | Gauge] = [
+            name(row.tool),
+            count(row.calls),
+            Gauge(row.error_rate, row.error_low, row.error_high, 0, shown["error_high"].max()),
+            Text(percent(row.error_rate), interval(row.error_low, row.error_high)),
+            *map(percent, (row.timeout_rate, row.empty_rate, row.retry_rate)),
+            *(duration(getattr(row, column)) for column in clocked),
+        ]
+        if row.errors:
+            rows.append(Row(cells, marks.having_span(f"{name(row.tool)} failed", f"{calls} and status = 'error'")))
+        else:
+            rows.append(Row(cells, marks.having_span(f"Called {name(row.tool)}", calls)))
+    headings = ["Tool", "Calls", "", "Errors", "Timeouts", "Empty", "Retries", *map(_PERCENTILES.__getitem__, clocked)]
+    table = Table(headings, "nfgffff" + "f" * len(clocked), rows, len(tools) - len(rows))
+    return Card("Tool health", "per call, whether or not the run recovered", [table], wide=True)
+
+
+def latency(bench: Selection) -> Card:
+    overall = spending.latency(bench)
+    if overall["p50_ms"].isna().all():
+        return Card("Latency", parts=[Remark(trends.NO_CLOCK)])
+    note = " · ".join(f"{title} {duration(overall[column].iloc[0])}" for column, title in _PERCENTILES.items())
+    if (grain := overview.extent(bench).grain) is None:
+        return Card("Latency", "of a whole run", [Remark(note, quiet=False)])
+    by_period, periods = marks.periods(spending.latency(bench, by=grain), grain)
+    seconds = by_period.assign(**{column: by_period[column] / 1000 for column in _PERCENTILES})
+    releases = overview.releases(bench)
+    figure = Figure(lambda: trends.over_time(seconds, _PERCENTILES, releases, height=130), 180, periods)
+    return Card("Latency", f"seconds for a whole run · {note}", [figure])
+
+
+def step_latency(bench: Selection, *, top: int = 6) -> Card | None:
+    steps = spending.step_latency(bench).dropna(subset="p95_ms").sort_values("p95_ms", ascending=False)
+    rows = [
+        Row(
+            [Text(name(row.step), row.kind * (row.kind != row.step)), count(row.n)]
+            + [duration(getattr(row, column)) for column in _PERCENTILES],
+            marks.having_span(
+                f"{name(row.step)} at P95 or slower",
+                f"{marks.equals('kind', row.kind)} and {marks.equals('coalesce(tool, kind)', row.step)}"
+                f" and duration_ms >= {row.p95_ms}",
+            ),
+        )
+        for row in steps.head(top).itertuples()
+    ]
+    table = Table(["Step", "Calls", *_PERCENTILES.values()], "tffff", rows, len(steps) - len(rows))
+    return Card("Slowest steps", "by P95", [table]) if rows else None
+
+
+def cost(bench: Selection) -> Card:
+    overall = spending.cost(bench)
+    if overall["tokens_per_run"].isna().all() and overall["cost_usd"].isna().all():
+        return Card("Cost", parts=[Remark("These runs record no tokens or cost.")])
+    total = overall.iloc[0]
+    if missing(total["cost_usd"]):
+        unit, style, note = (
+            "tokens",
+            "~s",
+            f"in tokens, since no price is known · {count(total['tokens_per_run'])} a run",
+        )
+    else:
+        unit, style, note = (
+            "cost",
+            "$.3~r",
+            f"{dollars(total['cost_usd'])} in all · {dollars(total['cost_per_run'])} a run",
+        )
+        if total["unpriced_share"] > 0:
+            note += f" · {percent(total['unpriced_share'])} of tokens have no price"
+    if (grain := overview.extent(bench).grain) is None:
+        return Card("Cost", parts=[Remark(note, quiet=False)])
+    by_period, periods = marks.periods(spending.cost(bench, by=grain), grain)
+    lines, releases = {f"{unit}_per_run": "per run", f"{unit}_per_success": "per success"}, overview.releases(bench)
+    return Card(
+        "Cost",
+        note,
+        [Figure(lambda: trends.over_time(by_period, lines, releases, format=style, height=130), 180, periods)],
+    )
+
+
+def cost_by(bench: Selection, by: str, *, top: int = 6) -> Card | None:
+    groups = spending.cost(bench, by=by).dropna(subset=["tokens_per_run", "cost_usd"], how="all")
+    rows = [
+        Row(
+            [
+                name(value),
+                count(row.runs),
+                count(row.tokens_per_run),
+                dollars(row.cost_per_run),
+                dollars(row.cost_per_success),
+            ],
+            marks.value(bench, by, value),
+        )
+        for shown in [groups.nlargest(top, "runs")]
+        for value, row in zip(shown[by], shown.itertuples(), strict=True)
+    ]
+    table = Table(["", "Runs", "Tokens a run", "Per run", "Per success"], "tffff", rows, len(groups) - len(rows))
+    return Card(f"Cost by {by}", parts=[table]) if rows else None

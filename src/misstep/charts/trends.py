@@ -1,0 +1,177 @@
+"""Charts over time. Each takes a frame that was grouped by ``"day"`` or ``"hour"``; times are UTC."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from misstep.charts import theme, wording
+from misstep.charts.drawing import INK, Chart, finish, layer_colour, nothing, plot
+
+if TYPE_CHECKING:
+    import altair as alt
+    import pandas as pd
+
+PERIOD_FORMATS = {"day": "%a %b %d", "hour": "%a %b %d, %H:00"}
+NO_CLOCK = "These runs have no clock."
+
+_MOST_RELEASES = 6
+_MOST_POINTS = 45
+
+
+def rate_over_time(rates: "pd.DataFrame", releases: "pd.DataFrame | None" = None, *, height: int = 220) -> Chart:
+    """The failure rate with its interval as a band.
+
+    Args:
+        rates: From ``failure_rate(by="day")`` or ``by="hour"``.
+        releases: From ``releases()``. The latest few are marked.
+        height: Of the plot, in pixels.
+    """
+    import altair as alt
+
+    periods = _periods(rates)
+    if periods.empty:
+        return nothing(NO_CLOCK)
+    periods["Failure rate"] = periods["rate"].map(wording.percent)
+    periods["Interval"] = list(map(wording.interval, periods["low"], periods["high"]))
+    # A period with a handful of runs has an interval that would flatten all the others.
+    top = max(periods["rate"].max(), periods["high"].quantile(0.9)) * 1.12
+    scale = alt.Scale(domain=[0, min(top, 1) if top > 0 else 1], nice=True)
+    axis = alt.Axis(format=".1~%", tickCount=4)
+    colour = theme.OUTCOME_COLOURS["failure"]
+    base = plot(periods).encode(x=_time(periods))
+    tooltip = ["Period:N", "Failure rate:N", "Interval:N", "failures:Q", alt.Tooltip("n:Q", title="of"), "unknown:Q"]
+    return finish(
+        base.mark_area(color=colour, opacity=0.16, clip=True).encode(y=alt.Y("low:Q", title=None), y2="high:Q"),
+        base.mark_line(color=colour, point=_point(periods, color=colour), strokeWidth=_stroke(periods)).encode(
+            y=alt.Y("rate:Q", scale=scale, axis=axis, title=None)
+        ),
+        *_releases(releases, periods),
+        _columns(periods).encode(tooltip=tooltip),
+        height=height,
+    )
+
+
+def layers_over_time(shares: "pd.DataFrame", *, height: int = 160) -> Chart:
+    """Failed runs stacked by layer, from ``failure_breakdown(by=["day", "layer"])`` or by hour."""
+    import altair as alt
+
+    periods = _periods(shares)
+    if periods.empty:
+        return nothing("No failed runs." if shares.empty else NO_CLOCK)
+    order = {layer: place for place, layer in enumerate(theme.LAYER_COLOURS)}
+    periods = periods.sort_values("layer", key=lambda layers: layers.map(order))
+    periods["top"] = periods.groupby("start")["failures"].cumsum()
+    margin = (periods["end"] - periods["start"]) * 0.12
+    bars = periods.assign(
+        bottom=periods["top"] - periods["failures"], left=periods["start"] + margin, right=periods["end"] - margin
+    )
+    return finish(
+        plot(bars)
+        .mark_rect()
+        .encode(
+            x=_time(periods, "left"),
+            x2="right:T",
+            y=alt.Y("top:Q", title=None, axis=alt.Axis(tickCount=3, tickMinStep=1, format="~s")),
+            y2="bottom:Q",
+            color=layer_colour(periods["layer"]),
+            tooltip=["Period:N", "layer:N", "failures:Q"],
+        ),
+        height=height,
+    )
+
+
+def over_time(
+    frame: "pd.DataFrame",
+    columns: Mapping[str, str],
+    releases: "pd.DataFrame | None" = None,
+    *,
+    format: str = ",.3~r",
+    height: int = 160,
+) -> Chart:
+    """Up to three columns of any frame as lines.
+
+    Args:
+        frame: For example, from ``latency(by="day")``.
+        columns: The columns to draw, each with its name in the legend.
+        releases: From ``releases()``.
+        format: A d3 number format, for the axis and tooltips.
+        height: Of the plot, in pixels.
+    """
+    import altair as alt
+
+    periods = _periods(frame)
+    if periods.empty:
+        return nothing(NO_CLOCK)
+    kept = periods.filter(["start", "end", "middle", *columns]).rename(columns=columns)
+    lines = kept.melt(["start", "end", "middle"], var_name="series", value_name="amount")
+    scale = alt.Scale(domain=list(columns.values()), range=list(theme.SERIES_COLOURS))
+    tooltips = [alt.Tooltip(f"{column}:Q", title=title, format=format) for column, title in columns.items()]
+    return finish(
+        plot(lines)
+        .mark_line(point=_point(periods), strokeWidth=_stroke(periods))
+        .encode(
+            x=_time(periods),
+            y=alt.Y("amount:Q", title=None, axis=alt.Axis(format=format, tickCount=4)),
+            color=alt.Color("series:N", scale=scale),
+        ),
+        *_releases(releases, periods),
+        _columns(periods).encode(tooltip=["Period:N", *tooltips]),
+        height=height,
+    )
+
+
+def _periods(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows that have a time, with the start, middle and end of their day or hour."""
+    import pandas as pd
+
+    grain = next((grain for grain in PERIOD_FORMATS if grain in frame), None)
+    if grain is None:
+        raise ValueError('A chart over time needs a frame that was grouped with by="day" or by="hour".')
+    timed = frame.dropna(subset=grain)
+    start, length = pd.to_datetime(timed[grain], utc=True), pd.Timedelta(**{f"{grain}s": 1})
+    return timed.assign(
+        start=start, middle=start + length / 2, end=start + length, Period=start.dt.strftime(PERIOD_FORMATS[grain])
+    )
+
+
+def _time(periods: "pd.DataFrame", column: str = "middle") -> "alt.X":
+    import altair as alt
+    import pandas as pd
+
+    first, last = periods["start"].min(), periods["end"].max()
+    # A day's name stands at its noon, under its mark.
+    in_days = "day" in periods or (last - first).days >= 3
+    step = pd.Timedelta(days=1) if in_days else pd.Timedelta(hours=1)
+    ticks = pd.date_range(first.floor(step) + step / 2 * in_days, last, freq=step)
+    axis = alt.Axis(
+        values=[tick.timestamp() * 1000 for tick in ticks[:: len(ticks) // 9 + 1]],
+        format="%b %d" if in_days else "%a %H:%M",
+        grid=False,
+        labelFlush=False,
+        labelSeparation=8,
+    )
+    scale = alt.Scale(type="utc", domain=[first.timestamp() * 1000, last.timestamp() * 1000])
+    return alt.X(f"{column}:T", scale=scale, axis=axis, title=None)
+
+
+def _point(periods: "pd.DataFrame", **style: str) -> dict[str, object]:
+    return {"size": 42 if len(periods) <= _MOST_POINTS else 4, **style}
+
+
+def _stroke(periods: "pd.DataFrame") -> float:
+    return 2 if len(periods) <= _MOST_POINTS else 1.3
+
+
+def _columns(periods: "pd.DataFrame") -> "alt.Chart":
+    """An unseen column over each period, which is easier to point at than a dot."""
+    return plot(periods).mark_rect(fill=theme.ACCENT, fillOpacity=0, style="ms-target").encode(x="start:T", x2="end:T")
+
+
+def _releases(releases: "pd.DataFrame | None", periods: "pd.DataFrame") -> list["alt.Chart"]:
+    if releases is None:
+        return []
+    shown = releases[releases["at"].between(periods["start"].min(), periods["end"].max())].tail(_MOST_RELEASES)
+    base = plot(shown).encode(x="at:T")
+    return [
+        base.mark_rule(color=INK, opacity=0.55, strokeDash=[3, 3]),
+        base.mark_text(y=0, dx=-5, align="right", baseline="top", fontWeight=600, limit=90).encode(text="version:N"),
+    ]

@@ -1,0 +1,50 @@
+"""Numbers and names as people read them. Whatever is unknown reads as a dash."""
+
+from typing import Any
+
+from misstep.analyses import display, run_content
+from misstep.diagnosis.taxonomy import describe
+
+UNKNOWN = "–"
+
+
+def missing(value: Any) -> bool:
+    import pandas as pd
+
+    return bool(pd.isna(value))
+
+
+def name(value: Any) -> str:
+    """A value that runs were grouped by."""
+    return "(none)" if missing(value) else run_content.one_line(str(value))
+
+
+def category(value: str) -> str:
+    return name(describe(value).title)
+
+
+def count(value: float) -> str:
+    return UNKNOWN if missing(value) else f"{value:,.0f}"
+
+
+def percent(value: float) -> str:
+    return UNKNOWN if missing(value) else display.percent(value)
+
+
+def interval(low: float, high: float) -> str:
+    return "" if missing(low) else f"{percent(low).removesuffix('%')}–{percent(high)}"
+
+
+def points(change: float) -> str:
+    """A difference of two rates, in percentage points."""
+    return UNKNOWN if missing(change) else display.points(change).replace("-", "−")
+
+
+def duration(ms: float) -> str:
+    return UNKNOWN if missing(ms) else run_content.duration(ms)
+
+
+def dollars(amount: float) -> str:
+    if missing(amount):
+        return UNKNOWN
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

@@ -1,0 +1,218 @@
+"""The dashboard above its waterfall: the filters, the cards and the list of runs."""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+import traitlets
+
+from misstep.analyses import overview
+from misstep.analyses.overview import Contrast
+from misstep.charts import wording
+from misstep.charts.cards import failures, marks
+from misstep.charts.parts import Card, Figure, Mark
+from misstep.charts.waterfall import render, stylesheet
+from misstep.errors import QueryError
+from misstep.store import Selection
+from misstep.widgets import tabs
+from misstep.widgets.panel import Panel
+
+RUNS_A_PAGE = 8
+
+_MOST_MENUS = 5
+_TYPED = "typed"  # the group of the mark in the filter box
+_part = functools.partial(render, "widgets/board.html")
+
+
+class Board(Panel):
+    """Filters narrow ``bench`` to ``shown``, which the cards describe. Clicks narrow that to ``listed``."""
+
+    _css = stylesheet("widgets/panel.css", "charts/parts.css", "widgets/board.css")
+    _view_count = traitlets.Int(0).tag(sync=True)  # as a number, it makes the browser count its views
+
+    KEYS: ClassVar = {"Escape": ("unpick", None)}
+
+    def __init__(self, bench: Selection, tab: str, *, on_open: Callable[[str], None]) -> None:
+        self.bench = self.shown = self.listed = bench
+        #: Whether to build the charts, or only keep room for them.
+        self.charts = False
+        self.listeners: list[Callable[[Selection], object]] = []
+        self._open = on_open
+        self._facets = overview.facets(bench)
+        self._menus = _menus(bench, self._facets)
+        self._marks = {mark.id: mark for menu in self._menus.values() for mark in menu.values()}
+        self._filters: list[Mark] = []
+        self._picks: list[Mark] = []
+        self._typed = ""
+        self._contrast: Contrast | None = None
+        self._order, self._first, self._opened = "failures", 0, ""
+        self._drawn: dict[tuple[object, ...], Any] = {}
+        self._drawn_from: object = None
+        super().__init__()
+        self.show_tab(tab)
+
+    def refresh(self) -> None:
+        self._regions = self._draw()
+
+    def narrow(self, condition: str) -> None:
+        with self._changing():
+            self._typed = condition = condition.strip()
+            typed = [Mark(_TYPED, condition, condition)] if condition else []
+            self._choose(_outside(_TYPED, self._filters) + typed, self._picks)
+
+    def select(self, condition: str | None) -> None:
+        self._choose(self._filters, [Mark(_TYPED, condition, condition)] if condition else [])
+
+    def show_tab(self, tab: str) -> None:
+        if tab not in tabs.TITLES:
+            raise QueryError(f"The dashboard has no tab {tab!r}. Choose from: {', '.join(tabs.TITLES)}.")
+        with self._changing():
+            self._tab = tab
+
+    def show_change(self, baseline: str, candidate: str) -> None:
+        if not (baseline.strip() and candidate.strip()):
+            raise QueryError("Give a baseline and a candidate, such as version = 'v7' and version = 'v8'.")
+        for condition in (baseline, candidate):
+            self.shown.where(condition)
+        with self._changing():
+            self._tab, self._contrast = "changes", Contrast(baseline, candidate, baseline, candidate)
+
+    def show_run(self, trace_id: str) -> None:
+        with self._changing():
+            self._opened = self.bench.resolve(trace_id)
+            self._open(self._opened)
+
+    def _choose(self, filters: list[Mark], picks: list[Mark]) -> None:
+        """Nothing changes if a condition is wrong."""
+        shown = self.shown if filters == self._filters else _within(self.bench, filters)
+        listed = _within(shown, picks)
+        with self._changing():
+            self.shown, self.listed, self._filters, self._picks, self._first = shown, listed, filters, picks, 0
+        for listener in self.listeners:
+            listener(listed)
+
+    # What the browser reports
+
+    def _on_pick(self, mark_id: str) -> None:
+        mark = self._marks[mark_id]
+        self._choose(self._filters, _outside(mark.group, self._picks) + [mark] * (mark not in self._picks))
+
+    def _on_unpick(self, mark_id: str | None) -> None:
+        self._choose(self._filters, [mark for mark in self._picks if mark_id not in (None, mark.id)])
+
+    def _on_zoom(self, _: None) -> None:
+        picks = [mark._replace(group="zoom") if mark.group == _TYPED else mark for mark in self._picks]
+        self._choose(list(dict.fromkeys(self._filters + picks)), [])
+
+    def _on_menu(self, choice: str) -> None:
+        """``choice`` is a mark's id, or for "all" the menu's place."""
+        chosen = [self._marks[choice]] if choice in self._marks else []
+        mark = chosen[0] if chosen else next(iter(list(self._menus.values())[int(choice)].values()))
+        self._choose(_outside(mark.group, self._filters) + chosen, self._picks)
+
+    def _on_unfilter(self, mark_id: str) -> None:
+        self._choose([mark for mark in self._filters if mark.id != mark_id], self._picks)
+
+    def _on_filter(self, fields: dict[str, str]) -> None:
+        self.narrow(fields["condition"])
+
+    def _on_tab(self, tab: str) -> None:
+        self.show_tab(tab)
+
+    def _on_contrast(self, place: str) -> None:
+        self._contrast = self._contrasts()[int(place)]
+
+    def _on_compare(self, fields: dict[str, str]) -> None:
+        self.show_change(fields["baseline"], fields["candidate"])
+
+    def _on_order(self, order: str) -> None:
+        self._order, self._first = order, 0
+
+    def _on_page(self, first: str) -> None:
+        self._first = int(first)
+
+    def _on_run(self, encoded: str) -> None:
+        self.show_run(bytes.fromhex(encoded).decode())
+
+    # Drawing
+
+    def _draw(self) -> dict[str, str]:
+        on_menus = {mark for menu in self._menus.values() for mark in menu.values()}
+        chips = [mark for mark in _outside(_TYPED, self._filters) if mark not in on_menus]
+        return {
+            "frame": _part("frame"),
+            "filters": _part("filters", self._menus, self._filters, chips, self._typed),
+            "problem": _part("problem", self._problem),
+            "tiles": self._once(self._draw_tiles),
+            "tabs": _part("tabs", tabs.TITLES, self._tab),
+            "cards": self._once(self._draw_cards, self._tab, self._tab == "changes" and self._contrast, self.charts),
+            "runs": self._draw_runs(),
+            "picked": _part("picked", self._picks),
+        }
+
+    def _once(self, make: Callable[..., Any], *arguments: object) -> Any:
+        """What ``make`` gave the last time, unless the filters, a load or a label have changed the runs since."""
+        if (source := (self.shown, self.bench.store.version)) != self._drawn_from:
+            self._drawn, self._drawn_from = {}, source
+        if (key := (make, *arguments)) not in self._drawn:
+            self._drawn[key] = make(*arguments)
+        return self._drawn[key]
+
+    def _contrasts(self) -> list[Contrast]:
+        found = self._once(overview.contrasts, self.shown)
+        return found if self._contrast in (None, *found) else [*found, self._contrast]
+
+    def _cards(self, tab: str, contrast: Contrast | None) -> list[Card]:
+        cards = tabs.cards(self.shown, tab, facets=list(self._facets), contrast=contrast)
+        self._marks |= {mark.id: mark for card in cards for mark in card.marks}
+        return cards
+
+    def _draw_tiles(self) -> str:
+        tiles = self._once(failures.headline, self.shown)
+        self._marks |= {tile.mark.id: tile.mark for tile in tiles if tile.mark}
+        return render("charts/parts.html", "tiles", tiles, live=True)
+
+    def _draw_cards(self, tab: str, contrast: Contrast | None, charts: bool) -> str:
+        controls = ""
+        if tab == "changes":
+            contrast = contrast or next(iter(self._contrasts()), None)
+            controls = _part("contrasts", self._contrasts(), contrast)
+        return controls + _part("cards", self._once(self._cards, tab, contrast), _spec if charts else None)
+
+    def _draw_runs(self) -> str:
+        page = functools.partial(overview.run_page, self.listed, order=self._order, size=RUNS_A_PAGE)
+        runs = page(first=self._first)
+        if not runs and self._first:  # a label took the last page's only run off the list
+            self._first, runs = 0, page()
+        paging = (self._first, RUNS_A_PAGE, self._order, list(overview.ORDERS))
+        return _part("runs", runs, paging, self._picks, self._opened, wording)
+
+    def _still(self) -> dict[str, str]:
+        tiles = self._once(failures.headline, self.shown)
+        return {"text/plain": "\n".join(f"{tile.title}: {tile.value} ({tile.note})" for tile in tiles)}
+
+
+def _menus(bench: Selection, facets: dict[str, list[str]]) -> dict[str, dict[str, Mark]]:
+    """Each drop-down filter's choices, by their text."""
+    menus = {
+        facet: {value: marks.value(bench, facet, value) for value in sorted(values)}
+        for facet, values in itertools.islice(facets.items(), _MOST_MENUS)
+    }
+    days = bench.rows(f"select distinct {bench.expression('day')} from traces where started_at is not null order by 1")
+    if len(days) > 1:
+        menus["day"] = {f"{day:%a %Y-%m-%d}": marks.period(day, "day") for (day,) in days[-200:]}
+    return menus
+
+
+def _outside(group: str, chosen: Iterable[Mark]) -> list[Mark]:
+    return [mark for mark in chosen if mark.group != group]
+
+
+def _within(bench: Selection, chosen: Iterable[Mark]) -> Selection:
+    return functools.reduce(lambda narrower, mark: narrower.where(mark.filter), chosen, bench)
+
+
+def _spec(figure: Figure) -> str:
+    return json.dumps(figure.build().to_dict(validate=False), separators=(",", ":"))

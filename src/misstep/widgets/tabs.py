@@ -1,0 +1,57 @@
+"""Which cards stand on which of the dashboard's tabs."""
+
+from collections.abc import Iterator, Sequence
+
+from misstep.analyses.explain import explain
+from misstep.analyses.overview import Contrast
+from misstep.charts.cards import changes, failures, running
+from misstep.charts.parts import Card, Remark
+from misstep.errors import QueryError
+from misstep.store import Selection
+
+TITLES = {
+    "overview": "Overview",
+    "changes": "What changed",
+    "slices": "Slices",
+    "steps": "Steps",
+    "tools": "Tools",
+    "cost": "Latency and cost",
+    "tasks": "Tasks",
+}
+_MOST_FORESTS = 6
+
+
+def cards(bench: Selection, tab: str, *, facets: Sequence[str], contrast: Contrast | None) -> list[Card]:
+    """The cards that these runs have the data for. If an analysis declines, its reason takes their place."""
+    try:
+        return [card for card in _cards(bench, tab, facets, contrast) if card]
+    except QueryError as error:
+        return [Card(TITLES[tab], parts=[Remark(str(error))], wide=True)]
+
+
+def _cards(bench: Selection, tab: str, facets: Sequence[str], contrast: Contrast | None) -> Iterator[Card | None]:
+    match tab:
+        case "overview":
+            yield failures.trend(bench) or failures.reliability(bench) or failures.steps(bench)
+            yield failures.causes(bench)
+        case "changes" if contrast:
+            yield from changes.explanation(explain(bench, contrast.baseline, contrast.candidate), contrast)
+        case "changes":
+            advice = "These runs have no second version, model or day. Give two filters above to compare others."
+            yield Card(TITLES[tab], parts=[Remark(advice)], wide=True)
+        case "slices":
+            yield changes.concentrations(explain(bench))
+            yield from (changes.rate_by(bench, facet) for facet in facets[:_MOST_FORESTS])
+        case "steps":
+            yield failures.transitions(bench)
+            yield failures.steps(bench)
+        case "tools":
+            yield running.tool_health(bench)
+        case "cost":
+            yield running.latency(bench)
+            yield running.cost(bench)
+            yield running.step_latency(bench)
+            yield running.cost_by(bench, facets[0] if facets else "model")
+        case "tasks":
+            yield failures.reliability(bench)
+            yield failures.tasks(bench)
