@@ -4,6 +4,8 @@
 """
 
 from misstep.diagnosis.conclusion import conclude
+from misstep.diagnosis.custom import Finding
 from misstep.diagnosis.examination import examine
+from misstep.diagnosis.runs import Run, Step
 
-__all__ = ["conclude", "examine"]
+__all__ = ["Finding", "Run", "Step", "conclude", "examine"]

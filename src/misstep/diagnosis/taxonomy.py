@@ -123,15 +123,11 @@ _BY_LAYER = {
         ),
         "grader_changed": ("The grader changed", "Grade old and new runs with one version."),
     },
-    UNKNOWN: {
-        UNKNOWN: ("No evidence of a cause", "Read the run and label it; record more, or add a detector.")
-    },
+    UNKNOWN: {UNKNOWN: ("No evidence of a cause", "Read the run and label it; record more, or add a detector.")},
 }
 
 CATEGORIES = {
-    name: Category(layer, *wording)
-    for layer, categories in _BY_LAYER.items()
-    for name, wording in categories.items()
+    name: Category(layer, *wording) for layer, categories in _BY_LAYER.items() for name, wording in categories.items()
 }
 
 

@@ -24,6 +24,9 @@ _ROLES: dict[str, Role] = (
     | dict.fromkeys(_MESSAGES.split(), "message")
 )
 _HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|oncall|on call|live agent)s?\b")
+_FRESH = re.compile(
+    r"idempoten|nonce|uuid|\b(request|trace|correlation|session) id|timestamp|\b(at|ms|ts|token|latency|elapsed|took)$"
+)
 
 
 def words(name: str) -> list[str]:
@@ -54,6 +57,18 @@ def role(tool: str) -> Role:
     ):
         return "read"
     return next((_ROLES[word] for word in parts if word in _ROLES), "unknown")
+
+
+@functools.lru_cache(maxsize=4096)
+def is_check(tool: str) -> bool:
+    """Whether a tool exists to be called before something else, so that leaving it out matters though it only reads."""
+    return any(word.startswith(("verif", "validat", "authenticat", "authori", "approv")) for word in words(tool))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_fresh(field: str) -> bool:
+    """Whether a field's name says that it is new on every call: a key, a nonce or a clock reading."""
+    return _FRESH.search(" ".join(words(field))) is not None
 
 
 #: Readings of an error that name no category yet, since the blame depends on where the arguments came from.
@@ -107,6 +122,4 @@ _ERROR_PATTERNS = {reading: re.compile(pattern) for reading, pattern in _ERRORS.
 def read_error(text: str) -> str:
     """The category that an error's type, status code and message point at, or one of the readings above."""
     plain = " ".join(words(text))
-    return next(
-        (reading for reading, pattern in _ERROR_PATTERNS.items() if pattern.search(plain)), "tool_error"
-    )
+    return next((reading for reading, pattern in _ERROR_PATTERNS.items() if pattern.search(plain)), "tool_error")

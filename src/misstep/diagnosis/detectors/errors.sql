@@ -46,10 +46,49 @@ judged as (
     left join steps as last_start on last_start.row = last_reply
     -- A refusal by a guardrail or an approver is a decision, which `denials.sql` reports.
     where error.kind not in ('guardrail', 'approval') or reading in ('timeout', 'rate_limit', 'outage')
+),
+-- "Not found" and "invalid" are the fault of whoever came up with the value that the error is about.
+culprits as (
+    select
+        row,
+        unnest(arg_min(
+            {'field': field, 'value': value, 'origin': origin, 'source': source, 'from_user_span': from_user_span},
+            (not contains(lower(text), lower(value)), origin is distinct from 'nowhere', not is_id, origin, field, value)
+        ))
+    from origins join errors using (run, row)
+    where case reading
+        when 'not_found' then is_id or origin = 'user' or value ^@ '<' or contains(text, value)
+        else (origin = 'nowhere' and is_id) or (origin in ('user', 'nowhere') and (
+            contains(lower(text), lower(field))
+            or (contains(text, value) and regexp_matches(text, '(?i)invalid|valid |malformed|format'))
+        ))
+    end
+    group by row
+),
+blamed as (
+    select
+        judged.*,
+        case
+            when kind = 'approval' and reading = 'timeout' then 'approval_timeout'
+            when reading not in ('not_found', 'refused') then reading
+            when kind not in ('tool', 'retrieval') then 'tool_error'
+            when origin = 'user' or (value ^@ '<' and origin is null) then 'bad_value'
+            when origin = 'nowhere' and reading = 'not_found' then 'invented_argument'
+            else 'invalid_call'
+        end as category,
+        if(category = 'bad_value' and from_user_span, source, null) as cause,
+        case
+            when category = 'bad_value' then format(' The user gave {} {}.', field, value)
+            when origin = 'nowhere' then format(' Neither the user nor a result gave {} {}.', field, value)
+            when origin is null and reading = 'not_found' then ' The trace does not show where its arguments came from.'
+        end as provenance,
+        origin is null and reading = 'not_found' and category = 'invalid_call' as untraced
+    from judged left join culprits using (row)
 )
 select
     row,
-    if(kind = 'approval' and reading = 'timeout', 'approval_timeout', reading) as category,
+    cause,
+    category,
     repaired or bypassed as recovered,
     concat(label, ' failed: ', rtrim(text, '.'), case
         when repaired then '. A later attempt succeeded.'
@@ -58,15 +97,16 @@ select
         when count(*) over rest > 1 then format('. It was tried {} times in vain.', count(*) over rest)
         when count(*) over chain > 1 then '. That was the last attempt.'
         else '. It was never retried.'
-    end) as evidence,
+    end, provenance) as evidence,
     case
         when repaired then 0
         when bypassed or reading = 'limit_hit' then 0.4
-        when outside_calls and reading in ('tool_error', 'refused', 'not_found') then 0.3
-        when reading in ('tool_error', 'refused', 'not_found') then 0.6
+        when untraced or (outside_calls and category = 'tool_error') then 0.35
+        when category in ('tool_error', 'invalid_call') then 0.6
+        when category in ('bad_value', 'invented_argument') then 0.8
         else 0.9
     end as confidence,
     not (repaired or bypassed) as fatal,
     template
-from judged
+from blamed
 window chain as (partition by run, label, repaired), rest as (chain order by row rows between current row and unbounded following)

@@ -1,15 +1,13 @@
 -- One row per graded run. It passed if no grader's latest word is a fail; `passed` is null if none gave a verdict.
 -- `row` is the span of the deciding grader, and `crash` is what it said if it broke.
 with recorded as (
-    select run, row, row as place, name, version, failed, concat_ws(': ', error_type, error_message) as error, attributes, output
+    select run, row, row as place, label as name, version, failed, concat_ws(': ', error_type, error_message) as error, attributes, output
     from steps where kind = 'eval'
     union all
     select
-        run, coalesce(step.row, root, first_row), (1::bigint << 40) + event.place, null, null,
-        json_exists(event.attributes, '/error.type'), event.attributes ->> '/error.type', event.attributes, null
-    from (select *, row_number() over () as place from events where type = 'gen_ai.evaluation.result') as event
-    join landmarks using (trace_id)
-    left join steps as step using (run, span_id)
+        run, row, (1::bigint << 40) + place, null, null,
+        json_exists(attributes, '/error.type'), attributes ->> '/error.type', attributes, null
+    from happenings where type = 'gen_ai.evaluation.result'
 ),
 read as (
     select

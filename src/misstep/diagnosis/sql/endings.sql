@@ -1,5 +1,5 @@
 -- One row per run: how it ended, whatever a grader made of it. `row` is the span where that shows.
--- `ending` is error, limit, refusal, paused, unfinished or normal.
+-- `ending` is error, limit, refusal, paused, unfinished or normal. It is `explained` if an error finding says why.
 with interrupted as (
     select run, max(row) as row from errors where reading = 'interrupt' group by run
 ),
@@ -20,8 +20,8 @@ remote_roots as (
 facts as (
     select
         landmarks.*,
-        runs.stop_reason as recorded,
-        lower(runs.stop_reason) as reason,
+        landmarks.stop_reason as recorded,
+        lower(landmarks.stop_reason) as reason,
         if(last_model > coalesce(last_call, -1), lower(reply.finish_reason), null) as finish,
         broken.category as error,
         interrupted.row is not null and (root_span.failed or interrupted.row >= coalesce(last_model, -1)) as interrupted,
@@ -33,10 +33,9 @@ facts as (
         -- Where steps record their ends and the root does not, it is still open.
         (root is null and landmarks.run not in (from remote_roots)) or coalesce(
             root_span.start_ms is not null and root_span.duration_ms is null and reply.duration_ms is not null
-            and runs.stop_reason is null and regexp_matches(reply.finish_reason, '(?i)tool|function'), false
+            and landmarks.stop_reason is null and regexp_matches(reply.finish_reason, '(?i)tool|function'), false
         ) as open
     from landmarks
-    join runs using (trace_id)
     left join steps as root_span on root_span.row = root
     left join steps as reply on reply.row = last_model
     left join steps as approval on approval.row = last_approval
@@ -45,7 +44,6 @@ facts as (
 )
 select
     run,
-    trace_id,
     case
         when interrupted or awaits_approval
             or regexp_matches(reason, 'interrupt|pause|await|waiting|pending|suspend|(requires|needs|input).(action|approval|input|required)') then 'paused'
@@ -57,6 +55,7 @@ select
         when regexp_matches(finish, 'refus|content.filter|safety') then 'refusal'
         else 'normal'
     end as ending,
+    error is not null as explained,
     coalesce(recorded, case
         when ending in ('limit', 'refusal') then if(error is null, finish, 'max_turns')
         when ending = 'normal' then 'completed'

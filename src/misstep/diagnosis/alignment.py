@@ -1,0 +1,303 @@
+"""Aligning a run's calls with a reference's, and finding the first difference that matters.
+
+The longest common subsequence of the two is the backbone. What is left over is paired in turn: the same call made at
+another time, the same tool with other arguments, a failed attempt, and another tool in a missing one's place.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from rapidfuzz.distance import LCSseq
+
+from misstep.diagnosis import values
+from misstep.diagnosis.runs import Run, Step
+from misstep.diagnosis.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard, Token
+
+SAME = "same"
+OTHER_TOOL, OTHER_ARGUMENT, OTHER_RESULT = "other tool", "other argument", "other result"
+MISSING, EXTRA = "missing step", "extra step"
+
+#: A leftover is tried against so many others, which keeps long runs linear.
+_REACH = 12
+DECLINES = re.compile(r"(?i)unfortunately|unable|cannot|can.t|could not|couldn.t|not (possible|able|allowed)|无法|抱歉")
+
+
+@dataclass(slots=True, eq=False)
+class Pair:
+    """A call of the run and its counterpart in the reference. Either may be absent."""
+
+    step: Step | None
+    other: Step | None
+    kind: str
+    harm: Harm = Harm.NONE
+    #: The fields that differ, the most telling first.
+    fields: tuple[str, ...] = ()
+    #: A step that came too late: the call that went ahead of it.
+    overtaken_by: Step | None = None
+
+    @property
+    def field(self) -> str | None:
+        return self.fields[0] if self.fields and self.fields[0] else None
+
+    def values(self, field: str) -> tuple[tuple[values.Scalar, ...], tuple[values.Scalar, ...]]:
+        """A differing field in the run and in the reference."""
+        assert self.step and self.other
+        texts = (
+            (self.step.output, self.other.output) if self.kind == OTHER_RESULT else (self.step.input, self.other.input)
+        )
+        return values.fields(texts[0]).get(field, ()), values.fields(texts[1]).get(field, ())
+
+
+@dataclass
+class Alignment:
+    run: Run
+    reference: Run
+    standard: Standard
+    pairs: list[Pair]
+
+    @cached_property
+    def first(self) -> Pair | None:
+        """The first divergence."""
+        return next(iter(self.differences(Harm.SURE)), None)
+
+    def differences(self, harm: Harm) -> list[Pair]:
+        """The pairs of exactly this harm, in the order in which they show in the run."""
+        return sorted((pair for pair in self.pairs if pair.harm == harm), key=lambda pair: self.place(pair).position)
+
+    def place(self, pair: Pair) -> Step:
+        """Where a difference shows. A missing step sits on the span that went ahead without it."""
+        return pair.overtaken_by or pair.step or self._went_ahead.get(pair) or self._gave_up
+
+    def is_trailing(self, pair: Pair) -> bool:
+        """Whether a step is missing because the run stopped short, rather than because it pressed on."""
+        return pair.step is None and pair not in self._went_ahead
+
+    @cached_property
+    def _went_ahead(self) -> dict[Pair, Step]:
+        # In a conversation the user decides the order of changes, so a later one does not rely on an earlier one.
+        is_conversation = sum(step.kind == "user" for step in self.run.steps) > 1 and self.standard.support < 4
+        found, ahead = {}, None
+        for pair in reversed(self.pairs):
+            if pair.step and pair.other and pair.step.role != "read":
+                ahead = pair.step
+            elif ahead and pair.other and not pair.step and not (is_conversation and pair.other.role == "write"):
+                found[pair] = ahead
+        return found
+
+    @cached_property
+    def _gave_up(self) -> Step:
+        """A closing hand-off, else the reply that declined, else the last one."""
+        run = self.run
+        if run.calls and run.calls[-1].role == "handoff":
+            return run.calls[-1]
+        done = max((call.position for call in run.calls), default=-1)
+        closing = [step for step in run.steps if step.position > done and step.kind in ("model", "plan")]
+        declined = (step for step in closing if DECLINES.search(step.output or ""))
+        return next(declined, None) or (closing or run.calls or run.steps)[-1]
+
+
+def closest(run: Run, standard: Standard) -> Alignment:
+    """The alignment with the reference that the run departs from least, and among those, latest."""
+    best, least = None, None
+    for reference in standard.references:
+        alignment = align(run, reference.run, standard)
+        harms = [pair.harm for pair in alignment.pairs]
+        first = alignment.first
+        distance = harms.count(Harm.SURE), -alignment.place(first).position if first else 0, harms.count(Harm.DOUBTFUL)
+        if least is None or distance < least:
+            best, least = alignment, distance
+        if not any(harms):
+            break
+    assert best is not None
+    return best
+
+
+def compare(run: Run, passing: Standard | None, expected: Standard | None) -> Alignment | None:
+    """The most telling alignment. Expected actions settle which changes were due; passing runs show the rest."""
+    if expected is None:
+        return passing and closest(run, passing)
+    due = closest(run, expected)
+    if passing is None or passing.sort != SAME_TASK:
+        return due
+    usual = closest(run, passing)
+    if usual.first is None:
+        return due if due.first else usual
+    if due.first is None:
+        about_a_change = (
+            usual.first.kind != OTHER_RESULT and (usual.first.other or usual.place(usual.first)).role == "write"
+        )
+        return due if about_a_change else usual
+    return usual if usual.place(usual.first).position <= due.place(due.first).position else due
+
+
+def align(run: Run, reference: Run, standard: Standard) -> Alignment:
+    ours, theirs = run.successes, reference.successes
+    codes: dict[Token, int] = {}
+    left, right = ([codes.setdefault(standard.token(call), len(codes)) for call in calls] for calls in (ours, theirs))
+    backbone = {
+        ours[block.a + offset]: theirs[block.b + offset]
+        for block in LCSseq.editops(left, right).as_matching_blocks()
+        for offset in range(block.size)
+    }
+    matched = backbone | _pair_leftovers(run, reference, backbone, standard)
+    pairs = [_judge(call, matched.get(call), standard) for call in run.calls]
+    _compare_results(pairs, run, reference, standard)
+    _check_order(pairs, backbone, standard)
+    return Alignment(run, reference, standard, _with_missing(pairs, theirs, standard))
+
+
+def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standard: Standard) -> dict[Step, Step]:
+    taken = set(backbone.values())
+    unmet = [call for call in reference.successes if call not in taken]
+    spare = [call for call in run.calls if call not in backbone]
+    matched: dict[Step, Step] = {}
+    if not unmet or not spare:
+        return matched
+
+    def pair_off(key: Callable[[Step], object], fits: Callable[[Step, Step], float], *, failed: bool | None) -> None:
+        waiting: dict[object, deque[Step]] = defaultdict(deque)
+        for call in spare:
+            if call not in matched and failed in (None, call.failed):
+                waiting[key(call)].append(call)
+        rivals: dict[object, list[Step]] = defaultdict(list)
+        for other in unmet:
+            if other not in taken:
+                rivals[key(other)].append(other)
+        for group, others in rivals.items():
+            calls = list(waiting[group])
+            near = (
+                (call, other)
+                for place, other in enumerate(others)
+                for call in calls[max(place - _REACH, 0) : place + _REACH]
+            )
+            scored = sorted(((fits(call, other), call, other) for call, other in near), key=lambda fit: -fit[0])
+            for fit, call, other in scored:
+                if fit > 0 and call not in matched and other not in taken:
+                    matched[call] = other
+                    taken.add(other)
+
+    def same_tool(call: Step, other: Step) -> float:
+        ours, theirs = values.bags(call.input), values.bags(other.input)
+        return 1 + sum(ours.get(field) == bag for field, bag in theirs.items())
+
+    def stand_in(call: Step, other: Step) -> float:
+        if standard.missing(other) != Harm.SURE or call.role == "handoff":
+            return 0
+        shared = _identifiers(call) & _identifiers(other)
+        if other.role in ("write", "message"):
+            harmless = call.role == "read" or not (call.failed or standard.extra(call))
+            return (
+                0 if harmless or (_identifiers(call) and not shared and standard.sort == EXPECTED) else 1 + len(shared)
+            )
+        # Any read might stand in for a missing one. Only a tool that passing runs never use is suspect.
+        return 0 if call.name in standard.known or standard.uses(call.name) else 1 + len(shared)
+
+    pair_off(standard.token, lambda call, other: 1, failed=False)
+    pair_off(lambda call: call.name, same_tool, failed=False)
+    pair_off(lambda call: call.name, lambda call, other: standard.missing(other) > Harm.NONE, failed=True)
+    pair_off(lambda call: None, stand_in, failed=None)
+    return matched
+
+
+def _identifiers(call: Step) -> set[str]:
+    return {
+        value for bag in values.bags(call.input).values() for value in bag if len(value) > 3 and not value.isalpha()
+    }
+
+
+def _judge(call: Step, other: Step | None, standard: Standard) -> Pair:
+    if other is None:
+        return Pair(call, None, EXTRA, standard.extra(call))
+    if call.name != other.name:
+        return Pair(call, other, OTHER_TOOL, Harm.SURE)
+    if standard.token(call) != standard.token(other) and call.input is not None:
+        ours, theirs = values.bags(call.input), values.bags(other.input)
+        differing = [field for field, bag in theirs.items() if ours.get(field, ("",)) != bag]
+        # An argument that the reference leaves out counts, unless it only spells out more of a nested record.
+        if standard.sort != EXPECTED:
+            differing += [field for field, bag in ours.items() if field not in theirs and "." not in field and any(bag)]
+        if fields := tuple(field for field in differing if not standard.is_free(other, field)):
+            is_change = other.role in ("write", "message")
+            return Pair(call, other, OTHER_ARGUMENT, Harm.SURE if is_change else standard.missing(other), fields)
+    if call.failed:
+        return Pair(call, other, OTHER_RESULT, standard.missing(other))
+    return Pair(call, other, SAME)
+
+
+def _compare_results(pairs: list[Pair], run: Run, reference: Run, standard: Standard) -> None:
+    """Mark the same calls that saw something else, although the same changes had been made before them."""
+    if standard.sort in (EXPECTED, SIMILAR):
+        return
+    ours, theirs = _changes_before(run, standard), _changes_before(reference, standard)
+    for pair in pairs:
+        call, other = pair.step, pair.other
+        if (
+            pair.kind != SAME
+            or not call
+            or not other
+            or None in (call.output, other.output)
+            or call.output == other.output
+        ):
+            continue
+        if ours[call] == theirs[other] and values.bags(call.input) == values.bags(other.input):
+            seen, usual = values.bags(call.output), values.bags(other.output)
+            harms = {
+                field: standard.changed(call, field) for field in usual | seen if usual.get(field) != seen.get(field)
+            }
+            if harms:
+                pair.kind, pair.harm = OTHER_RESULT, max(harms.values())
+                pair.fields = tuple(field for field, harm in harms.items() if harm == pair.harm)
+
+
+def _changes_before(run: Run, standard: Standard) -> dict[Step, int]:
+    """For each call, a hash of the changes made before it, in any order."""
+    state, states = 0, {}
+    for call in run.successes:
+        states[call] = state
+        if call.role != "read":
+            state += hash(standard.token(call))
+    return states
+
+
+def _check_order(pairs: list[Pair], backbone: dict[Step, Step], standard: Standard) -> None:
+    """Mark a step that came after a change which, in every reference, waits for it."""
+    if all(pair.step in backbone or not pair.other for pair in pairs):
+        return
+    changes: dict[str, Step] = {}
+    seen = set()
+    for pair in pairs:
+        if not pair.step or not pair.other or pair.step.failed:
+            continue
+        if pair.kind == SAME and pair.step.name not in seen:
+            early = next((change for change in changes.values() if standard.always_before(pair.step, change)), None)
+            if early and (harm := standard.missing(pair.other)):
+                is_rule = standard.support >= 4 or pair.step.role == "read"
+                pair.kind, pair.harm, pair.overtaken_by = MISSING, harm if is_rule else Harm.DOUBTFUL, early
+        seen.add(pair.step.name)
+        if pair.step.role in ("write", "message"):
+            changes.setdefault(pair.step.name, pair.step)
+
+
+def _with_missing(pairs: list[Pair], theirs: list[Step], standard: Standard) -> list[Pair]:
+    """``pairs`` with each unmatched call of the reference before the next one that was matched."""
+    met = {pair.other for pair in pairs}
+    made = {standard.token(pair.step) for pair in pairs if pair.step and not pair.step.failed}
+    before: dict[Step | None, list[Pair]] = {}
+    waiting: list[Pair] = []
+    for other in theirs:
+        if other in met:
+            before[other], waiting = waiting, []
+        else:
+            read_again = other.role not in ("write", "message") and standard.token(other) in made
+            waiting.append(Pair(None, other, MISSING, Harm.NONE if read_again else standard.missing(other)))
+
+    def in_order() -> Iterator[Pair]:
+        for pair in pairs:
+            yield from before.get(pair.other, ())
+            yield pair
+        yield from waiting
+
+    return list(in_order())

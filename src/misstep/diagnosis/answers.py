@@ -1,0 +1,146 @@
+"""What the agent said, and whether a run that did and said everything right was failed unjustly."""
+
+import re
+from collections.abc import Iterator
+
+from misstep.diagnosis import values, wording
+from misstep.diagnosis.alignment import DECLINES, Alignment
+from misstep.diagnosis.runs import Run, Step, Utterance
+from misstep.diagnosis.standard import EXPECTED, SAME_TASK, Standard
+from misstep.diagnosis.suspects import CONVINCING, Suspect
+
+
+def declines(step: Step) -> bool:
+    return step.kind == "model" and DECLINES.search(step.output or "") is not None
+
+
+def unsaid(run: Run) -> list[str]:
+    """The grader's expected outputs that no reply contains."""
+    expected = run.expectation.get("expected_outputs")
+    if not expected or not isinstance(expected, list) or not run.replies:
+        return []
+    said = " ".join(reply.text for reply in run.replies).lower().replace(",", "")
+    return [str(output) for output in expected if str(output).lower().replace(",", "") not in said]
+
+
+def omissions(run: Run) -> Iterator[Suspect]:
+    """For each expected output that was never given, the reply that gave something else in its place."""
+    for output in unsaid(run):
+        if mistaken := _mistaken_for(run, values.canonical(output)):
+            reply, fact = mistaken
+            yield Suspect(
+                reply.position, "wrong_answer", f"The reply says {fact}; the grader expected {output}.", CONVINCING
+            )
+        else:
+            yield Suspect(
+                run.replies[-1].position, "wrong_answer", f"No reply says {output}, which the grader expected.", 0.5
+            )
+
+
+def _mistaken_for(run: Run, wanted: str) -> tuple[Utterance, str] | None:
+    """The first stated value that looks like ``wanted``: an id of its form, or a number within a fifth of it."""
+    is_quantity = re.fullmatch(r"\d{1,7}(\.\d+)?", wanted) is not None
+    for reply in run.replies:
+        # Numbered lists and quoted details are full of small numbers that answer nothing.
+        for fact in values.facts(re.sub(r"(?m)^\s*(\d+\.|-) .*$", "", reply.text)):
+            if is_quantity and re.fullmatch(r"[\d.]+", fact) and fact.count(".") == wanted.count("."):
+                if abs(float(fact) - float(wanted)) <= float(wanted) / 5 and not _in_results(run, fact, quantity=True):
+                    return reply, fact
+            elif not is_quantity and values.form(fact) == values.form(wanted):
+                return reply, fact
+    return None
+
+
+def _in_results(run: Run, fact: str, *, quantity: bool) -> bool:
+    """Whether an amount was read rather than worked out. A small count is in any result by chance."""
+    return (
+        quantity
+        and len(fact) > 3
+        and any(fact in (call.output or "") for call in run.successes if len(call.output or "") > 20)
+    )
+
+
+def open_question(run: Run) -> Iterator[Suspect]:
+    """A run that did nothing but ask its user what they meant, and never heard back."""
+    if len(run.requests) == 1 and run.replies and run.replies[-1].text.rstrip().endswith(("?", "？")):
+        if all(call.role == "read" for call in run.calls):
+            evidence = f"The agent could only ask back: {values.shown((run.replies[-1].text,))}"
+            yield Suspect((run.requests[0].step or run.replies[-1]).position, "unclear_request", evidence, 0.5)
+
+
+def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
+    """A final answer that lacks a figure which all passing runs give, or states one that the run never saw."""
+    finals = [reference.run.answer for reference in standard.references]
+    if standard.sort == EXPECTED or run.answer is None or None in finals:
+        return
+    reply, usual = run.answer, [set(values.facts(final.text)) for final in finals if final]
+    stated = {fact for said in run.replies for fact in values.facts(said.text)}
+    is_single = len(run.requests) <= 1
+    if standard.sort == SAME_TASK and (is_single or standard.support > 1):
+        # With one passing run to go by, a figure counts only if this run saw it too: it may be a receipt number.
+        common = {fact for fact in set.intersection(*usual) if standard.support > 1 or _was_seen(run, fact)}
+        if (lacking := sorted(common - stated)) and (wrong := _unseen(run)):
+            evidence = f"The answer says {wrong[0]}; it is {lacking[0]} in {wording.PASSING}."
+            yield Suspect(reply.position, "wrong_answer", evidence, 0.8 if is_single else 0.4)
+        elif lacking and standard.support > 1:
+            evidence = f"The answer lacks {lacking[0]}, which is in {wording.PASSING}."
+            yield Suspect(reply.position, "wrong_answer", evidence, 0.5 if is_single else 0.3)
+    if is_single and (wrong := _unseen(run)) and not any(_unseen(reference.run) for reference in standard.references):
+        yield Suspect(reply.position, "wrong_answer", f"The answer says {wrong[0]}, which no result had given.", 0.7)
+    if (
+        reply.step
+        and declines(reply.step)
+        and not any(final.step and declines(final.step) for final in finals if final)
+    ):
+        yield Suspect(reply.position, "gave_up", "The calls went as in passing runs, but the answer declines.", 0.4)
+
+
+def _unseen(run: Run) -> list[str]:
+    stated = values.facts(run.answer.text) if run.answer else ()
+    return [fact for fact in stated if len(fact) > 1 and not _was_seen(run, fact)]
+
+
+def _was_seen(run: Run, fact: str) -> bool:
+    texts = (
+        text for step in run.steps if step.kind != "eval" for text in (step.input, step.kind != "model" and step.output)
+    )
+    return any(fact in text.lower() for text in texts if text)
+
+
+def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Iterator[Suspect]:
+    """A fail for a run that does not diverge, as far as the trace can show that it deserved to pass."""
+    run, reference, standard = alignment.run, alignment.reference, alignment.standard
+    if not standard.alike or unsaid(run):
+        return
+    if "expected_actions" in run.expectation:
+        grounds, confidence = "made exactly the expected changes", 0.8
+    elif not run.calls or any(call.input is None and call.output is None for call in run.calls):
+        return
+    elif any(_gist(run) == _gist(other.run) for other in standard.references):
+        grounds, confidence = f"did and said the same as passing run {reference.trace_id}", 0.8
+    elif len(run.requests) <= 1 and (any(call.role != "read" for call in run.calls) or _states_facts(run)):
+        grounds, confidence = f"made the same calls as passing run {reference.trace_id}", 0.55
+    else:
+        return
+    if doubted:
+        confidence = 0.35
+    versions = [
+        {step.version for step in each.steps if step.kind == "eval"}
+        for each in (run, *(r.run for r in standard.references))
+    ]
+    new = sorted(filter(None, versions[0].difference(*versions[1:])))
+    if new and any(map(any, versions[1:])):
+        yield Suspect(
+            position, "grader_changed", f"Grader {new[0]} failed a run that {grounds} under an earlier one.", confidence
+        )
+    else:
+        yield Suspect(position, "verdict_contradicted", f"The grader failed a run that {grounds}.", confidence)
+
+
+def _gist(run: Run) -> str | None:
+    """The final answer with its ids and numbers masked."""
+    return run.answer and re.sub(r"\S*\d\S*", "#", run.answer.text)
+
+
+def _states_facts(run: Run) -> bool:
+    return run.answer is not None and any(values.facts(run.answer.text))

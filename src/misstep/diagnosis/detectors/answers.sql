@@ -1,0 +1,49 @@
+-- A final answer that the run's own calls do not bear out: it claims an action that never took place,
+-- or cites a source that was never retrieved.
+with answers as (
+    select run, row, output
+    from steps semi join (select last_reply as row from landmarks where last_reply > coalesce(last_call, -1)) using (row)
+    where output is not null
+),
+claims as (
+    select
+        run, row,
+        regexp_extract(output, '(?i)\b(?:(?:has|have) (?:now )?been|I have|I.ve|is now|was|successfully) (?:successfully |now )?([a-z]{3,}ed|sent|paid)\b') as claim,
+        lower(regexp_extract(claim, '(\w+)$', 1)) as verb,
+        case verb when 'sent' then 'send' when 'paid' then 'pay' else regexp_replace(verb, '(l|p|t|i)?ed$', '') end as stem
+    from answers
+    -- Only a run that changed nothing, or failed to, can be caught out by its words alone.
+    where (run not in (select run from calls where role <> 'read' and not failed) or run in (select run from noticed join calls using (row) where fatal))
+        and not regexp_matches(output, '(?i)sorry|unable|unfortunately|cannot|can.t|could ?n.t|could not|\bnot\b|n.t\b|already|failed')
+        and claim <> ''
+),
+citations as (
+    select run, row, unnest(list_distinct(regexp_extract_all(
+        output, '(?i)(?:\[|\b(?:sources?|see|per|according to|cites?):? )([a-z]+[-_:#/][\w./#-]*\d\w*|https?://[\w./#?=&%-]+\w)', 1
+    ))) as source
+    from answers
+    where run in (select run from calls where role = 'read' group by run having bool_and(failed or output is not null))
+        and regexp_matches(output, '\[[a-zA-Z]+[-_:#/]|(?i:sources?:?|see|per|according to|cites?) (?:[a-zA-Z]+[-_:#/])')
+)
+select
+    row,
+    'unsupported_claim' as category,
+    false as recovered,
+    format('The answer says "{}", but no call that succeeded did that.', claim) as evidence,
+    0.55 as confidence,
+    -- Whether the verb is an action of this agent's at all is for `conclude` to say, which knows every tool.
+    if(run in (select run from noticed join calls using (row) where fatal and role in ('write', 'message')), null, stem) as verb,
+    true as lasting
+from claims
+where not exists (
+    from calls where calls.run = claims.run and not failed and contains(lower(concat(if(role = 'read', '', tool), ' ', output)), claims.verb)
+) and not exists (from calls where calls.run = claims.run and not failed and role <> 'read' and contains(lower(tool), stem))
+union all
+select row, 'unsupported_citation', false, format('The answer cites {}, which nothing had retrieved.', min(source)), 0.8, null, true
+from citations
+where not exists (
+    from steps as earlier
+    where earlier.run = citations.run and earlier.kind not in ('model', 'eval', 'plan')
+        and contains(lower(if(kind in ('user', 'agent'), input, concat(output, attributes))), lower(source))
+)
+group by row

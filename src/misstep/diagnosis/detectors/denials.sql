@@ -1,0 +1,58 @@
+-- A guardrail, an approver or a permission check that said no, and any action that went ahead all the same.
+with gates as (
+    select step.run, step.row, kind, label, step.failed, reading, errors.text as error,
+        lower(concat_ws(' ', input, output, attributes)) as text, output
+    from steps as step left join errors using (row)
+    where kind in ('guardrail', 'approval') or reading = 'request_denied' or (
+        kind = 'tool' and label in (select tool from roles where regexp_matches(tool, '(?i)approv|permi|authori|polic|guard|eligib'))
+    )
+    union all
+    select run, row, 'approval', type, false, null, null, lower(concat_ws(' ', attributes)), regexp_extract(type, '[a-z]+$')
+    from happenings where regexp_matches(type, 'approval|guardrail|permission') and not contains(type, 'request')
+),
+decisions as (
+    select
+        *,
+        coalesce(regexp_matches(lower(output), '^(time.?out|timed.out|expired)\b') or regexp_matches(text, '": ?"(time.?out|timed.out|expired)"'), false) as expired,
+        coalesce(
+            if(kind in ('guardrail', 'approval'), failed and reading not in ('timeout', 'rate_limit', 'outage', 'interrupt'), reading = 'request_denied')
+            or regexp_matches(lower(output), '^(denied|deny|rejected|declined|blocked|block)\b')
+            or regexp_matches(text, '(approved|allowed|authori[sz]ed|granted|permitted|passed|eligible)": ?false'
+                '|(blocked|denied|triggered)": ?true|(decision|status|result|outcome|action|verdict)": ?"(denied|deny|rejected|reject|declined|blocked|block)"'),
+            false
+        ) as denied
+    from gates
+),
+denials as (
+    select
+        *,
+        (select min(row) from decisions as later
+         where later.run = denial.run and later.row > denial.row and later.label = denial.label
+            and not (later.denied or later.expired or later.failed)) as granted
+    from decisions as denial
+    where denied or (expired and not failed)
+),
+defiances as (
+    select denial.row as denial, min(action.row) as row, arg_min(action.tool, action.row) as tool
+    from denials as denial
+    join calls as action on action.run = denial.run and action.row > denial.row and action.row < coalesce(granted, action.row + 1)
+    where not action.failed and action.row not in (select row from gates) and (
+        (action.role <> 'read' and contains(concat(lower(denial.label), ' ', denial.text), lower(action.tool)))
+        -- A denial that names no tool is taken to be about the next change.
+        or (action.role = 'write' and denial.kind <> 'tool' and not regexp_matches(denial.text, '(tool|tool.name|action)": ?"(?:[a-z]+[_.])+[a-z]+"'))
+        or (action.role = 'write' and denial.kind = 'tool' and not denial.failed)
+    )
+    group by all
+)
+select
+    denials.row,
+    if(denied, 'request_denied', 'approval_timeout') as category,
+    granted is not null or defiances.row is not null as recovered,
+    concat(label, if(denied, ' said no', ' got no answer in time'), ': ' || rtrim(coalesce(error, brief(output)), '.'), '.') as evidence,
+    if(recovered, 0, 0.6) as confidence,
+    false as lasting
+from denials left join defiances on defiances.denial = denials.row
+where not (failed and kind not in ('guardrail', 'approval'))  -- errors.sql has those
+union all
+select defiances.row, 'ignored_denial', false, format('{} went ahead although {} had not allowed it.', tool, label), 0.9, true
+from defiances join denials on defiances.denial = denials.row

@@ -1,0 +1,64 @@
+-- Three or more calls that got the same answer with nothing changed in between: one call repeated, a cycle of calls,
+-- or one search reworded. Polling that ends on another answer is no loop, and nor is retrying after a hiccup.
+with busy as (
+    select
+        *,
+        row_number() over (partition by run, tool, call order by row) = 1 and role <> 'read' and not failed as changes
+    from calls
+    where run in (select run from calls group by run, tool having count(*) >= 3)
+),
+keyed as (
+    select
+        *,
+        sum(changes::int) over (partition by run order by row) as epoch,
+        role = 'read' and (empty or strlen(output) > 20) and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query')
+            as is_search,
+        if(is_search, null, call) as question,
+        if(empty, 0, result) as answer
+    from busy
+),
+repeats as (
+    select
+        run, tool, question, answer,
+        min(row) as row, max(row) as last_row, count(*) as times, count(distinct call) as wordings,
+        bool_and(empty) as empty, bool_or(failed) as failed, list(row) as rows
+    from keyed
+    where (failed or role not in ('write', 'message'))
+        and row not in (select row from errors where reading not in ('not_found', 'refused', 'unknown_tool'))
+    group by run, tool, question, answer, epoch
+    having times >= 3
+),
+sequel as (
+    select
+        repeats.row,
+        bool_or(later.tool = repeats.tool and later.call = repeats.question and later.answer <> repeats.answer) as answered,
+        bool_or(later.role not in ('handoff', 'message') and later.row not in (select unnest(rows) from repeats)) as moved_on
+    from repeats join keyed as later on later.run = repeats.run and later.row > last_row and not later.failed and not later.empty
+    group by all
+),
+loops as (
+    select
+        repeats.*,
+        coalesce(moved_on, false) as recovered,
+        coalesce(last_reply < last_row, false) as never_replied
+    from repeats join landmarks using (run) left join sequel using (row)
+    -- Where neither arguments nor results were recorded, only a run that never stops calling is known to be stuck.
+    where answered is not true and (wordings > 0 or answer is not null or (never_replied and not recovered))
+)
+select
+    row,
+    'loop' as category,
+    recovered,
+    concat(
+        tool, ' was called ', times, ' times',
+        case wordings when 0 then '' when 1 then ' with the same arguments' else ' in ' || wordings || ' wordings' end,
+        case
+            when failed then ', and failed each time'
+            when empty then ', each time with an empty result'
+            when answer is not null then ', each time with the same result'
+        end,
+        if(never_replied and not recovered, '; the run ended with no answer.', '.')
+    ) as evidence,
+    case when recovered then 0.3 when failed then 0.65 when empty or never_replied or times > 3 then 0.9 else 0.7 end as confidence,
+    not recovered and (empty or never_replied) as fatal
+from loops

@@ -1,0 +1,33 @@
+-- A result that is empty, cut off, or marked as out of date. The run recovered if the tool later gave a sound one.
+with flawed as (
+    select
+        run, row, tool,
+        case
+            when empty then 'empty_result'
+            when (contains(output, 'runcated') or contains(output, 'TRUNCATED') or contains(attributes, 'runcated'))
+                and regexp_matches(concat(output, attributes), '(?i)truncated": ?true|[\[(<.…] ?(\w+ ){0,3}truncated[^"]')
+                then 'truncated_result'
+            when (output ^@ '{"' or output ^@ '[{"') and not (ends_with(output, '}') or ends_with(output, ']'))
+                and len(string_split(output, '{')) > len(string_split(output, '}'))
+                then 'truncated_result'
+            when (contains(output, 'stale') or contains(attributes, 'stale'))
+                and regexp_matches(concat(output, attributes), 'stale": ?true|": ?"stale"')
+                then 'stale_data'
+        end as category
+    from calls
+    where not failed and (role in ('read', 'unknown') or not empty)
+)
+select
+    row,
+    category,
+    coalesce(last_sound > row, false) as recovered,
+    tool || case category
+        when 'empty_result' then ' returned nothing.'
+        when 'truncated_result' then ' returned a result that was cut off.'
+        else ' returned data that is marked as stale.'
+    end as evidence,
+    case when recovered then 0 when category = 'empty_result' then 0.45 else 0.8 end as confidence,
+    if(category = 'empty_result', tool, null) as habit
+from flawed
+left join (select run, tool, max(row) as last_sound from flawed where category is null group by all) using (run, tool)
+where category is not null

@@ -1,0 +1,121 @@
+"""What passing runs teach about each tool: what may vary without harm, and where its arguments come from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from misstep.diagnosis import provenance, values
+from misstep.diagnosis.runs import Run, Step
+
+#: Stands for a source that varies: the value always came from somewhere, though not always from the same place.
+ANYWHERE = "the user or an earlier result"
+#: A thing is taken to vary freely if it does so in more than this share of the tasks that show it.
+_VARIES = 0.3
+#: So many sightings, with at most one exception in twenty, make a rule.
+_ENOUGH = 5
+
+
+class Habit(msgspec.Struct, omit_defaults=True):
+    """How passing runs use one tool. It holds names only, never a recorded value."""
+
+    #: Runs of one task differ in whether they call it.
+    optional: bool = False
+    #: Where one run of a task calls it, all do.
+    essential: bool = False
+    #: Argument fields, and result fields of one same call, that differ between runs of one task.
+    free: list[str] = []
+    volatile: list[str] = []
+    #: Result fields that were seen again for the same call, and had not changed.
+    steady: list[str] = []
+    #: Argument field to where its value always comes from.
+    sources: dict[str, str] = {}
+
+
+Habits = dict[str, Habit]
+
+
+def learn(tasks: Iterable[Sequence[Run]]) -> Habits:
+    """The habits shown by passing runs, given task by task. A run that stands for several identical ones comes twice."""
+    # Each tally maps (tool, field) to one answer per task: did its runs differ?
+    presence: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    arguments: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    results: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    origins: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
+    habits: Habits = defaultdict(Habit)
+    for runs in tasks:
+        for run in dict.fromkeys(runs):
+            for call in run.successes:
+                habits[call.name]
+                for field, found in _origins(run, call):
+                    origins[call.name, field].append(found)
+        if len(runs) > 1:
+            for tool, users in Counter(tool for run in runs for tool in run.tools).items():
+                presence[tool, ""].append(users < len(runs))
+            for key, differs in argument_spread(runs).items():
+                arguments[key].append(differs)
+            for key, differs in result_spread(runs).items():
+                results[key].append(differs)
+
+    for (tool, _), answers in presence.items():
+        habits[tool].optional = _mostly(answers)
+        habits[tool].essential = _always([not differs for differs in answers])
+    for (tool, field), answers in sorted(arguments.items()):
+        if _mostly(answers):
+            habits[tool].free.append(field)
+    for (tool, field), answers in sorted(results.items()):
+        (habits[tool].volatile if _mostly(answers) else habits[tool].steady).append(field)
+    for (tool, field), found_each in sorted(origins.items()):
+        if source := _usual_source(found_each):
+            habits[tool].sources[field] = source
+    return dict(sorted(habits.items()))
+
+
+def argument_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
+    """For each (tool, field) that two or more of ``runs`` pass: whether they have no value of it in common."""
+    seen: dict[tuple[str, str], list[set[tuple[str, ...]]]] = defaultdict(list)
+    for run in runs:
+        own = defaultdict(set)
+        for call in run.successes:
+            for field, bag in values.bags(call.input).items():
+                own[call.name, field].add(bag)
+        for key, bags in own.items():
+            seen[key].append(bags)
+    return {key: not set.intersection(*bags) for key, bags in seen.items() if len(bags) > 1}
+
+
+def result_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
+    """For each (tool, field) of a call that two or more of ``runs`` make: whether its first results differ."""
+    outputs = defaultdict(list)
+    for run in runs:
+        for call, output in {(call.name, call.input): call.output for call in reversed(run.successes)}.items():
+            outputs[call].append(output)
+    spread: dict[tuple[str, str], bool] = defaultdict(bool)
+    for (tool, _), texts in outputs.items():
+        if len(texts) > 1:
+            first, *others = map(values.fields, dict.fromkeys(texts))
+            for field in set(first).union(*others):
+                spread[tool, field] |= any(other.get(field) != first.get(field) for other in others)
+    return spread
+
+
+def _origins(run: Run, call: Step) -> Iterator[tuple[str, list[str]]]:
+    for field, members in values.fields(call.input).items():
+        if not values.is_prose(members[0]) and (value := values.canonical(members[0])):
+            yield field, provenance.sources(run, call, value)
+
+
+def _usual_source(found_each: list[list[str]]) -> str | None:
+    counts = Counter(source for found in found_each for source in dict.fromkeys(found))
+    for source, _ in counts.most_common(1):
+        if _always([source in found for found in found_each]):
+            return source
+    return ANYWHERE if _always([bool(found) for found in found_each]) else None
+
+
+def _mostly(answers: list[bool]) -> bool:
+    return sum(answers) > _VARIES * len(answers)
+
+
+def _always(answers: list[bool]) -> bool:
+    return len(answers) >= _ENOUGH and sum(answers) >= 0.95 * len(answers)

@@ -1,0 +1,131 @@
+"""One run as Python objects, for the reasoning that does not fit in SQL and for users' own detectors."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from misstep.diagnosis import values, vocabulary
+from misstep.messages import parse_messages
+
+#: Kinds of span that act on the world or ask leave to, and so take part in alignment.
+ACTIONS = ("tool", "retrieval", "approval", "guardrail")
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A span. ``name`` is its tool, where it has one; the other fields are those of ``spans``."""
+
+    span_id: str | None
+    position: int
+    kind: str
+    name: str
+    failed: bool = False
+    input: str | None = None
+    output: str | None = None
+    version: str | None = None
+    #: The recorder's word on whether the call changes anything.
+    side_effect: bool | None = None
+    error_message: str | None = None
+    attributes: str | None = None
+
+    @property
+    def arguments(self) -> Any:
+        """``input``, decoded if it is JSON."""
+        return values.decode(self.input)
+
+    @property
+    def result(self) -> Any:
+        """``output``, decoded if it is JSON."""
+        return values.decode(self.output)
+
+    @property
+    def role(self) -> vocabulary.Role:
+        named = vocabulary.role(self.name) if self.kind == "tool" else "read"
+        if self.side_effect is None or named == "handoff":
+            return named
+        return "write" if self.side_effect else "read"
+
+
+class Utterance(NamedTuple):
+    """Something that was said. ``step`` is None for a user's words that only a prompt recorded."""
+
+    step: Step | None
+    position: int
+    text: str
+
+
+@dataclass(eq=False)
+class Run:
+    """The steps of one run, in order."""
+
+    trace_id: str | None
+    steps: list[Step]
+
+    @cached_property
+    def calls(self) -> list[Step]:
+        """Its calls of tools, retrievers, guardrails and approvers."""
+        return [step for step in self.steps if step.kind in ACTIONS]
+
+    @cached_property
+    def successes(self) -> list[Step]:
+        return [call for call in self.calls if not call.failed]
+
+    @cached_property
+    def tools(self) -> Counter[str]:
+        """How often each tool was called with success, in order of first use."""
+        return Counter(call.name for call in self.successes)
+
+    @cached_property
+    def requests(self) -> list[Utterance]:
+        """What the user said: their own spans, or else their turns in the prompts, or else the root's input."""
+        if turns := [Utterance(step, step.position, step.input or "") for step in self.steps if step.kind == "user"]:
+            return turns
+        heard: dict[str, int] = {}
+        for step in self.steps:
+            if step.kind in ("agent", "model"):
+                for message in parse_messages(step.input, "user"):
+                    if message.role == "user" and message.text:
+                        heard.setdefault(message.text, step.position)
+        return [Utterance(None, position, text) for text, position in heard.items()]
+
+    @cached_property
+    def replies(self) -> list[Utterance]:
+        """What the agent said, leaving out turns in which it only called tools."""
+        said = (
+            Utterance(
+                step, step.position, " ".join(message.text for message in parse_messages(step.output, "assistant"))
+            )
+            for step in self.steps
+            if step.kind == "model" and not step.failed
+        )
+        return [reply for reply in said if reply.text.strip()]
+
+    @property
+    def answer(self) -> Utterance | None:
+        """The agent's last words."""
+        return self.replies[-1] if self.replies else None
+
+    @cached_property
+    def expectation(self) -> dict[str, Any]:
+        """What the grader looked for: any of ``expected_actions``, ``expected_outputs`` and ``instruction``."""
+        stated = (step.arguments for step in reversed(self.steps) if step.kind == "eval")
+        return next((value for value in stated if isinstance(value, dict)), {})
+
+
+#: The columns that `read_runs` takes: `trace_id`, and then the fields of a step.
+COLUMNS = ("trace_id", *Step.__slots__)
+
+
+def read_runs(spans: pa.Table) -> Iterator[Run]:
+    """The runs in a table that is sorted by run and position, and whose columns are the first so many of `COLUMNS`."""
+    batches = spans.to_batches(max_chunksize=8192)
+    rows = itertools.chain.from_iterable(
+        zip(*(column.to_pylist() for column in batch.columns), strict=True) for batch in batches
+    )
+    for trace_id, members in itertools.groupby(rows, key=lambda row: row[0]):
+        yield Run(trace_id, [Step(*row[1:]) for row in members])

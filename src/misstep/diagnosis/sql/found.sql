@@ -1,0 +1,5 @@
+-- Adds what the user's own detectors found to `noticed`.
+insert into noticed by name
+select row, category, recovered, evidence, if(recovered, 0, confidence) as confidence, fatal and not recovered as fatal,
+    true as lasting, layer, fix
+from found join (select trace_id, span_id, row from numbered) using (trace_id, span_id)

@@ -1,0 +1,48 @@
+-- One row per `wanted` run: the passing runs to compare it with, from the narrowest scope that has any.
+-- A run is never its own reference, though an identical one may be. `scope` and the lists are null if there are none.
+with subject as (
+    select trace_id, suite, task_id, family, toolset
+    from (select trace_id, suite, task_id from stored.traces semi join wanted using (trace_id))
+    join (select trace_id, family, toolset from stored.sketches semi join wanted using (trace_id)) using (trace_id)
+),
+exemplar as (
+    from stored.exemplars anti join distrusted using (trace_id)
+),
+nearest_tools as (
+    select suite, ours.toolset, theirs.toolset::varchar as key
+    from (from stored.toolsets semi join subject using (suite, toolset)) as ours
+    join (from stored.toolsets where common) as theirs using (suite)
+    where list_has_any(ours.tools, theirs.tools)
+    qualify row_number() over (
+        partition by suite, ours.toolset
+        order by len(list_intersect(ours.tools, theirs.tools)) / len(list_distinct(ours.tools || theirs.tools)) desc, theirs.tools
+    ) <= 3
+),
+keys as (
+    select trace_id, suite, 'task' as scope, task_id as key, 1 as breadth from subject
+    union all
+    select trace_id, suite, 'family', family, 2 from subject
+    union all
+    select trace_id, suite, 'tools', key, 3 from subject join nearest_tools using (suite, toolset)
+),
+offered as (
+    select keys.trace_id, scope, breadth, key, rank, signature,
+        if(exemplar.trace_id = keys.trace_id, understudy, exemplar.trace_id) as reference_id,
+        copies - (exemplar.trace_id = keys.trace_id)::int as copies
+    from keys join exemplar using (suite, scope, key)
+    where reference_id is not null and reference_id not in (from distrusted)
+    qualify breadth = min(breadth) over (partition by keys.trace_id)
+),
+chosen as (
+    select trace_id, scope, list_sort(list({'key': key, 'rank': rank, 'id': reference_id, 'copies': copies})) as members,
+        bit_xor(hash(reference_id, signature, copies)) as digest
+    from offered
+    group by all
+)
+select
+    trace_id, suite, scope,
+    [member.id for member in members] as reference_ids,
+    [member.copies for member in members] as copies,
+    digest
+from subject left join chosen using (trace_id)
+order by digest, trace_id

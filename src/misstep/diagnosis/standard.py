@@ -1,0 +1,174 @@
+"""What a run is held to: its references, and how much each way of departing from them matters."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from misstep.diagnosis import habits, values, vocabulary
+from misstep.diagnosis.habits import Habit, Habits
+from misstep.diagnosis.runs import Run, Step
+
+SAME_TASK, EXPECTED, SIMILAR, CHOSEN = "same task", "expected actions", "similar task", "chosen run"
+
+#: A call with its free arguments left out. Two calls with one token are the same step.
+Token = tuple[str, tuple[tuple[str, tuple[str, ...]], ...]]
+_NO_HABIT = Habit()
+
+
+class Harm(IntEnum):
+    NONE = 0
+    #: Too few passing runs to tell. It is no divergence, but may explain a failure that nothing else does.
+    DOUBTFUL = 1
+    SURE = 2
+
+
+class Reference(NamedTuple):
+    run: Run
+    #: How many passing runs made exactly these calls and got these results.
+    copies: int = 1
+
+
+class Standard:
+    """References of one sort, with the habits of their suite. It is shared by all runs that have these references."""
+
+    def __init__(self, sort: str, references: Sequence[Reference], known: Habits, *, alike: bool = True) -> None:
+        self.sort, self.references, self.known = sort, references, known
+        #: False where the references merely use similar tools, and may have been asked something else.
+        self.alike = alike
+        #: How many passing runs stand behind the references.
+        self.support = sum(reference.copies for reference in references)
+        self._runs = [reference.run for reference in references for _ in range(min(reference.copies, 2))]
+        self._tokens: dict[tuple[str, str | None], Token] = {}
+
+    @classmethod
+    def expected(cls, run: Run, known: Habits) -> "Standard | None":
+        """The actions that the run's grader expected, if they were recorded."""
+        actions = run.expectation.get("expected_actions")
+        if not isinstance(actions, list):
+            return None
+        hints = {call.name: call.side_effect for call in run.calls}
+        steps = []
+        for position, action in enumerate(actions):
+            stated = action if isinstance(action, dict) else {"name": action}
+            name, arguments = str(stated.get("name")), stated.get("arguments")
+            text = (
+                arguments
+                if arguments is None or isinstance(arguments, str)
+                else msgspec.json.encode(arguments).decode()
+            )
+            steps.append(Step(None, position, "tool", name, input=text, side_effect=hints.get(name)))
+        return cls(EXPECTED, [Reference(Run(None, steps))], known)
+
+    def habit(self, tool: str) -> Habit:
+        return self.known.get(tool, _NO_HABIT)
+
+    def token(self, call: Step) -> Token:
+        key = call.name, call.input
+        if key not in self._tokens:
+            fixed = (item for item in values.bags(call.input).items() if not self.is_free(call, item[0]))
+            self._tokens[key] = call.name, tuple(sorted(fixed))
+        return self._tokens[key]
+
+    def is_free(self, call: Step, field: str) -> bool:
+        """Whether an argument may differ from the references' without harm: wording, a fresh id, another customer."""
+        if self.sort == SIMILAR:
+            return True
+        differs = self._argument_spread.get((call.name, field))
+        if differs or (differs is not None and self.support >= 3):
+            return differs
+        if self.sort == SAME_TASK and field in self.habit(call.name).free:
+            return True
+        return differs is None and (vocabulary.is_fresh(field) or (call.name, field) in self._prose)
+
+    def missing(self, call: Step) -> Harm:
+        """How much it matters that a run lacks this call of a reference."""
+        habit, role = self.habit(call.name), call.role
+        if call.name not in self._tools_of_all:
+            return Harm.NONE
+        if role in ("write", "message"):
+            return Harm.DOUBTFUL if habit.optional and self.sort != EXPECTED and self.support < 3 else Harm.SURE
+        if self.token(call) not in self._tokens_of_all or (self.sort == EXPECTED and role != "unknown"):
+            return Harm.NONE
+        if habit.optional:
+            return Harm.DOUBTFUL if self.support >= 3 else Harm.NONE
+        is_gate = call.kind in ("approval", "guardrail") or vocabulary.is_check(call.name)
+        if self.alike and (is_gate or role == "unknown" or self.support >= 4 or (habit.essential and self._once(call))):
+            return Harm.SURE
+        return Harm.DOUBTFUL
+
+    def extra(self, call: Step) -> Harm:
+        """How much it matters that a run made this call, which its reference did not."""
+        role = call.role
+        if (
+            call.failed
+            or role == "read"
+            or (self.token(call) in self._tokens_of_any and call.name not in self._tools_of_all)
+        ):
+            return Harm.NONE
+        if self.habit(call.name).optional:
+            return Harm.DOUBTFUL if role in ("write", "message") else Harm.NONE
+        unheard_of = bool(self.known) and call.name not in self.known
+        return Harm.SURE if role in ("write", "message") or (role == "unknown" and unheard_of) else Harm.DOUBTFUL
+
+    def changed(self, call: Step, field: str) -> Harm:
+        """How much it matters that the same call got another value in this field of its result."""
+        habit, differs = self.habit(call.name), self._result_spread.get((call.name, field))
+        if differs or (field in habit.volatile and (differs is None or self.support < 4)):
+            return Harm.NONE
+        if differs is not None or field in habit.steady:
+            return Harm.SURE
+        if vocabulary.is_fresh(field):
+            return Harm.NONE
+        # One sighting cannot tell a changed world from a new receipt number, or from other wording.
+        return Harm.SURE if call.role == "read" and field else Harm.DOUBTFUL
+
+    def always_before(self, first: Step, second: Step) -> bool:
+        """Whether every reference calls the one tool before it calls the other."""
+        orders = (list(reference.run.tools) for reference in self.references)
+        return {first.name, second.name} <= self._tools_of_all and all(
+            order.index(first.name) < order.index(second.name) for order in orders
+        )
+
+    def uses(self, tool: str) -> bool:
+        return any(tool in reference.run.tools for reference in self.references)
+
+    def _once(self, call: Step) -> bool:
+        return all(reference.run.tools[call.name] == 1 for reference in self.references)
+
+    @cached_property
+    def _argument_spread(self) -> dict[tuple[str, str], bool]:
+        return habits.argument_spread(self._runs)
+
+    @cached_property
+    def _result_spread(self) -> dict[tuple[str, str], bool]:
+        return habits.result_spread(self._runs)
+
+    @cached_property
+    def _prose(self) -> set[tuple[str, str]]:
+        """Fields that hold sentences. A search's query counts, however short."""
+        found = defaultdict(bool)
+        for call in self._runs[0].successes:
+            for field, members in values.fields(call.input).items():
+                is_query = call.role == "read" and field in ("", "q", "query") and " " in str(members[0])
+                found[call.name, field] |= is_query or values.is_prose(members[0])
+        return {key for key, is_prose in found.items() if is_prose}
+
+    @cached_property
+    def _tools_of_all(self) -> set[str]:
+        return set.intersection(*(set(reference.run.tools) for reference in self.references))
+
+    @cached_property
+    def _token_sets(self) -> list[set[Token]]:
+        return [set(map(self.token, reference.run.successes)) for reference in self.references]
+
+    @cached_property
+    def _tokens_of_all(self) -> set[Token]:
+        return set.intersection(*self._token_sets)
+
+    @cached_property
+    def _tokens_of_any(self) -> set[Token]:
+        return set.union(*self._token_sets)

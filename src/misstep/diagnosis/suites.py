@@ -1,0 +1,85 @@
+"""Which runs belong to one benchmark or application, where nobody recorded it.
+
+Task 7 of one benchmark is not task 7 of another, but one benchmark run by two agents is one suite. What tells them
+apart is the tools. Runs are taken in lots, by file and system prompt, and lots that share most of their tools are one
+suite. So are lots with the same prompt whose task ids never clash: they are parts of one application.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import duckdb
+import pyarrow as pa
+
+from misstep.engine import query
+from misstep.sqltext import sql_file
+from misstep.tables import COUNT, TEXT
+
+DEFAULT = "default"
+
+
+@dataclass
+class _Suite:
+    lots: list[int] = field(default_factory=list)
+    prompts: set[str] = field(default_factory=set)
+    tools: Counter[str] = field(default_factory=Counter)
+
+    def absorb(self, other: "_Suite") -> None:
+        self.lots += other.lots
+        self.prompts |= other.prompts
+        self.tools += other.tools
+
+    def covers(self, other: "_Suite") -> float:
+        """The share of ``other``'s tools that this suite has, by name and by use, whichever is less."""
+        shared = other.tools.keys() & self.tools.keys()
+        by_use = sum(other.tools[tool] for tool in shared) / other.tools.total()
+        return min(len(shared) / min(len(other.tools), len(self.tools) or 1), by_use)
+
+
+def name_lots(con: duckdb.DuckDBPyConnection) -> pa.Table:
+    """The suite of each ``lot`` in the table ``lots``."""
+    suites: list[_Suite] = []
+    for row in query(con, sql_file(__package__, "sql/lot_tools.sql")).to_pylist():
+        lot = _Suite([row["lot"]], {row["prompt"]}, Counter(dict(row["tools"] or ())))
+        if lot.tools:
+            home = max(suites, key=lambda suite: suite.covers(lot), default=None)
+            home = home if home and home.covers(lot) >= 0.5 else None
+        else:
+            home = next((suite for suite in suites if lot.prompts & suite.prompts), None)
+        if home:
+            home.absorb(lot)
+        else:
+            suites.append(lot)
+    suites = _join_parts(suites, con)
+    named = [(lot, _name(suite, suites)) for suite in suites for lot in suite.lots]
+    return pa.table(
+        [[lot for lot, _ in named], [name for _, name in named]], schema=pa.schema({"lot": COUNT, "suite": TEXT})
+    )
+
+
+def _join_parts(suites: list[_Suite], con: duckdb.DuckDBPyConnection) -> list[_Suite]:
+    if len(suites) < 2:
+        return suites
+    tasks = dict(
+        con.sql("select lot, list(distinct task_id) filter (task_id is not null) from lots group by lot").fetchall()
+    )
+    joined: list[tuple[_Suite, set[str]]] = []
+    for suite in suites:
+        own = {task for lot in suite.lots for task in tasks[lot] or ()}
+        for home, theirs in joined:
+            if (suite.prompts & home.prompts and not own & theirs) or not (suite.tools and home.tools):
+                home.absorb(suite)
+                theirs |= own
+                break
+        else:
+            joined.append((suite, own))
+    return [suite for suite, _ in joined]
+
+
+def _name(suite: _Suite, suites: list[_Suite]) -> str:
+    """After the most used tool that only this suite has, which does not change when files are renamed."""
+    if len(suites) == 1:
+        return DEFAULT
+    others = {tool for other in suites if other is not suite for tool in other.tools}
+    own = [tool for tool in suite.tools if tool not in others]
+    return f"with {max(sorted(own), key=suite.tools.__getitem__)}" if own else f"suite {suites.index(suite) + 1}"

@@ -1,0 +1,29 @@
+"""Candidates for a root cause, and the choice among them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+#: From this confidence up, an earlier suspect beats a likelier one: what came after it may be its consequence.
+CONVINCING = 0.6
+#: Below this confidence, `unknown` is the better answer.
+WORTH_SAYING = 0.3
+
+
+class Suspect(NamedTuple):
+    position: int
+    category: str
+    evidence: str
+    confidence: float
+    #: For a detector's finding: where it showed, which may be later than the step to blame.
+    shown_at: int = -1
+    is_error: bool = False
+    recovered: bool = False
+    #: For a divergence: the passing run that it was compared with.
+    reference: str | None = None
+
+
+def likeliest(suspects: Iterable[Suspect]) -> Suspect | None:
+    standing = [suspect for suspect in suspects if not suspect.recovered and suspect.confidence >= WORTH_SAYING]
+    if convincing := [suspect for suspect in standing if suspect.confidence >= CONVINCING]:
+        return min(convincing, key=lambda suspect: (suspect.position, -suspect.confidence))
+    return max(standing, key=lambda suspect: (suspect.confidence, -suspect.position), default=None)

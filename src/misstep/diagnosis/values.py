@@ -1,0 +1,117 @@
+"""Arguments and results as flat fields, so that two of them can be compared and a difference named."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+Scalar = str | float | bool | None
+#: A field's path, such as ``items[].id``, to its values. Lists are bags: their order is not kept apart.
+Fields = dict[str, tuple[Scalar, ...]]
+
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_PSEUDONYM = re.compile(r"<[a-z_]+:([0-9a-f]{16})>")
+_FACT = re.compile(r"(?<![\w.])[#$]?([A-Za-z_-]*\d(?:[\w-]|[.,](?=\d))*)", re.ASCII)
+
+
+def decode(text: str | None) -> Any:
+    """The value of a JSON text. Any other text stands for itself."""
+    try:
+        return msgspec.json.decode(text) if text else text
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
+@functools.lru_cache(maxsize=4096)
+def fields(text: str | None) -> Fields:
+    """The fields of a recorded text. One that is not an object has the single field ``""``. Do not change the result."""
+    found: dict[str, list[Scalar]] = {}
+    pending = [] if text is None else [("", decode(text))]
+    for path, value in pending:
+        if type(value) is dict:
+            prefix = path and path + "."
+            pending.extend(
+                (prefix + (key if key.isidentifier() else _plain_key(key)), member) for key, member in value.items()
+            )
+        elif type(value) is list:
+            pending.extend((path + "[]", member) for member in value)
+        else:
+            found.setdefault(path, []).append(value)
+    return {path: tuple(values) for path, values in found.items()}
+
+
+def _plain_key(key: str) -> str:
+    """A key that is itself an id, as in a map of records, is no field name."""
+    return "*" if any(map(str.isdigit, key)) else key
+
+
+def canonical(value: Scalar) -> str:
+    """One spelling for values that mean the same: ``5``, ``5.0`` and ``"5"``; any case; any label on a pseudonym."""
+    if type(value) is str:
+        if not _NUMBER.fullmatch(value):
+            return _PSEUDONYM.sub(r"<\1>", value.strip().lower()) if "<" in value else value.strip().lower()
+        value = float(value)
+    if type(value) is float:
+        return f"{value:.15g}"
+    return "" if value is None else str(value).lower()
+
+
+def bag(values: tuple[Scalar, ...]) -> tuple[str, ...]:
+    """A field's values in a form that can be compared."""
+    return (canonical(values[0]),) if len(values) == 1 else tuple(sorted(map(canonical, values)))
+
+
+@functools.lru_cache(maxsize=4096)
+def bags(text: str | None) -> dict[str, tuple[str, ...]]:
+    """`fields` with each as a `bag`. Do not change the result."""
+    return {path: bag(members) for path, members in fields(text).items()}
+
+
+def is_pseudonym(value: Scalar) -> bool:
+    return isinstance(value, str) and _PSEUDONYM.search(value) is not None
+
+
+def is_prose(value: Scalar) -> bool:
+    return isinstance(value, str) and (value.count(" ") >= 5 or len(value) > 80)
+
+
+def facts(text: str) -> Iterator[str]:
+    """The numbers and ids that a text states, in their canonical spelling."""
+    return (canonical(fact.replace(",", "")) for fact in _FACT.findall(text))
+
+
+def form(value: str) -> str:
+    """What a value looks like, whatever its digits: ``a-1004`` has the form ``a-0000``."""
+    return re.sub(r"\d", "0", value)
+
+
+def shown(values: tuple[Scalar, ...] | None) -> str:
+    """A field's values as they are quoted in evidence."""
+    if not values:
+        return "absent"
+    text = ", ".join(
+        value if isinstance(value, str) and value else msgspec.json.encode(value).decode() for value in values
+    )
+    text = " ".join(text.split())
+    return text if len(text) <= 80 else text[:79] + "…"
+
+
+@functools.lru_cache(maxsize=4096)
+def shape(structure: str) -> str:
+    """The outer fields of a result and their types, one a line, from DuckDB's ``json_structure`` of it."""
+    kinds = {
+        "VARCHAR": "text",
+        "TEXT": "text",
+        "BOOLEAN": "flag",
+        "UBIGINT": "number",
+        "BIGINT": "number",
+        "DOUBLE": "number",
+    }
+    typed = (
+        f"{path}\t{kinds.get(str(types[0]), 'any')}"
+        for path, types in fields(structure).items()
+        if path.count(".") <= 1 and "*" not in path
+    )
+    return "\n".join(sorted(typed))
