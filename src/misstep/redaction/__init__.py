@@ -1,5 +1,11 @@
-"""Replaces secrets and personal data with typed, keyed pseudonyms. docs/privacy.md has the rules."""
+"""Replaces secrets and personal data with typed, keyed pseudonyms. docs/privacy.md has the rules.
 
-from misstep.redaction.redactor import PSEUDONYM, Redactor
+``values`` and ``fields`` say what is sensitive, and ``sites`` turns that into one pattern. ``scanner`` redacts a
+single text with it. ``columns`` gives the same result for Arrow tables, and is all that needs Arrow.
+"""
 
-__all__ = ["PSEUDONYM", "Redactor"]
+from misstep.redaction.content import without_content
+from misstep.redaction.pseudonyms import PSEUDONYM
+from misstep.redaction.redactor import Redactor
+
+__all__ = ["PSEUDONYM", "Redactor", "without_content"]

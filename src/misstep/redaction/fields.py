@@ -1,0 +1,258 @@
+"""Values that can be told only by the name of their field, and the user's own rules for fields."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from misstep.errors import SettingsError
+from misstep.redaction import values
+from misstep.redaction.syntax import HAN, either_spelling
+
+Action = Literal["keep", "pseudonym", "hash", "drop"]
+
+
+class RedactionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The ``[redaction]`` section."""
+
+    content: bool = True
+    #: A dotted name without quotes reaches us as tables within tables.
+    fields: dict[str, Any] = {}
+
+    def actions(self) -> dict[str, Action]:
+        return _flattened(self.fields)
+
+
+#: Printable ASCII but for spaces, quotes, backslashes, angle brackets and the ampersand.
+_WORD = r"[!#-%(-;=?-\[\]-_a-~]"
+_NAME = r"(?:[A-Z]|[\xc3-\xd3][\x80-\xbf])(?:[A-Za-z-]|[\xc3-\xd3][\x80-\xbf])*"
+_TEXT = rf"(?:[\w#/-]|[\x80-\xdf]|{HAN})"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What becomes of a field's value."""
+
+    action: Action | Literal["erase"]
+    label: str = "field"
+    #: Patterns for the ends of field names, in snake case, and then any Chinese names.
+    names: str = ""
+    #: What a value must contain to count.
+    needs: str = ""
+    #: Where a value without quotes ends; by default, such a value is not taken for one.
+    unquoted: str = ""
+    canonical: Callable[[bytes], bytes] = field(default=bytes)
+    own: bool = False
+
+    @property
+    def keys(self) -> list[str]:
+        return [name for name in self.names.split() if name.isascii()]
+
+    @property
+    def chinese_keys(self) -> list[str]:
+        return [name for name in self.names.split() if not name.isascii()]
+
+    def accepts(self, value: bytes) -> bool:
+        return not self.needs or bool(_compiled(self.needs).search(value))
+
+    def unquoted_end(self, text: bytes, start: int, stop: int) -> int | None:
+        found = self.unquoted and _compiled(self.unquoted).match(text, start, stop)
+        return found.end() if found else None
+
+
+_PEOPLE = """user customer passenger traveller traveler guest patient member employee buyer recipient receiver sender
+    contact person holder applicant consignee"""
+PERSON = "(?:" + "|".join(_PEOPLE.split()) + ")"
+#: A ``name`` beside one of these is a person's.
+PERSONAL = "(?:e_?mail|phone|mobile|dob|birthday|date_of_birth|ssn)"
+
+REASONING = Rule(
+    "erase",
+    names="""thinking thinking_blocks reasoning_content reasoning_details reasoning_text encrypted_content
+        thought_signature chain_of_thought""",
+    needs=r"\A(?!(?:none|minimal|low|medium|high|auto|adaptive|enabled|disabled|on|off|true|false)\Z)",
+)
+NAME = Rule(
+    "pseudonym",
+    "name",
+    rf"""(?:first|last|full|given|family|middle|maiden|legal|real|nick|sur|billing|shipping|{PERSON})_names?
+        name_on_card cardholder 姓名 收件人 收货人 联系人""",
+    unquoted=rf"{HAN}{{2,4}}|{_NAME}(?: {_NAME}){{0,2}}",
+)
+SECRET = Rule(
+    "pseudonym",
+    "secret",
+    """pass_words? passwd pass_phrase pass_code password_hash secrets? credentials?
+        (?:api|app|access|secret|private|signing|encryption|master|license|subscription|account|auth)_keys?
+        (?:access|refresh|auth|id|api|bearer|session|security|csrf|xsrf|bot|private|oauth)_token jwt
+        密码 口令 密钥 令牌""",
+    unquoted=rf"{_WORD}(?:{_WORD}|&)*",
+)
+_BUILT_IN = (
+    REASONING,
+    SECRET,
+    Rule("pseudonym", "secret", "authorization", unquoted=rf"(?:(?i:bearer|basic|token|digest|apikey) +)?{_WORD}+"),
+    Rule("pseudonym", "secret", "cookies?", needs=r"[=\d_]|\A\S{12}", unquoted=rf"{_WORD}*={_WORD}*(?: {_WORD}*=[^\s\"'\\<]*)*"),
+    # These names have harmless meanings too: a piece of text, a way to log in, the working folder.
+    Rule("pseudonym", "secret", "token auth", needs=r"\A(?:\w+ )?(?=\S*[\d_=-]|\S{20})\S{8,}\Z", unquoted=rf"{_WORD}+"),
+    Rule("pseudonym", "secret", "pwd pass", needs=r"\A(?![/~]|[A-Z]:\\|[\d.]{1,5}\Z|0\.\d)\S{6,}\Z", unquoted=rf"{_WORD}+"),
+    Rule("pseudonym", "secret", "pin cvv cvc otp security_code 验证码", needs=r"\A\d{3,8}\Z", unquoted=r"\d+"),
+    NAME,
+    Rule(
+        "pseudonym",
+        "address",
+        r"street(?:_address|_name|_?\d)? address_(?:line_?)?\d address_lines? house_number",
+        unquoted=rf"\d{_TEXT}*(?:,? {_TEXT}+)*",
+    ),
+    # Without a space it is the address of a server or a wallet.
+    Rule(
+        "pseudonym",
+        "address",
+        "address(?:es)? addr 地址 住址",
+        needs=r"\w,? \w|[\x80-\xff]",
+        unquoted=rf"\d+[A-Za-z]?(?:,? {_TEXT}+){{2,}}|{HAN}{{2}}{_TEXT}{{4,}}",
+    ),
+    Rule(
+        "pseudonym",
+        "birth_date",
+        "dob birth_date birth_day date_of_birth 生日 出生日期",
+        needs=r"\d",
+        unquoted=rf"\d+(?:[./-]\d+|{HAN}\d+)*{HAN}?(?: [A-Z][a-z]+,? \d{{4}})?|[A-Z][a-z]+ \d+\w*,? \d{{4}}|datetime\.date\([\d, ]+\)",
+    ),
+    Rule(
+        "pseudonym",
+        "phone",
+        "(?:phone|telephone|mobile|cell_phone|tel|fax)(?:s|_numbers?|_no)? msisdn 电话 手机 手机号",
+        needs=r"\A\D{0,3}(?:\d\D{0,5}){7,18}\Z",
+        unquoted=r"[+(]*\d+(?:(?:[.-]|\) ?| \(| \d)\d+)*",
+        canonical=values.phone_number,
+    ),
+    Rule(
+        "pseudonym",
+        "card",
+        "(?:card|cc)_(?:number|num|no) credit_card bank_card iban 卡号",
+        needs=r"\A(?:[A-Z]{2})?\d[\dA-Z -]{11,}\Z",
+        unquoted=r"\w+(?:[ -]\d{4})*",
+        canonical=values.compact,
+    ),
+    Rule(
+        "pseudonym",
+        "national_id",
+        """ssn social_security(?:_number)? national_id(?:_number)? id_card(?:_number|_no)? id_number tax_id
+            passport(?:_number|_no)? drivers?_licen[sc]e(?:_number)? 身份证 身份证号 护照号""",
+        needs=r"\d.{4}",
+        unquoted=r"\w+(?:[ -]\d+)*",
+        canonical=values.compact,
+    ),
+)
+
+#: Names that end like those above and mean something else.
+_HARMLESS = re.compile(
+    r"(?:^|_)(?:(?:page|next|continuation|pagination|sync|cursor|first|last|per|[be]os|pad|stop|idempotency)_token"
+    r"|username|(?:server|peer|mac|ip|memory)_address)$"
+)
+#: Members that describe a sensitive object, or place it only roughly. A schema has nothing else.
+DESCRIPTIVE = re.compile(
+    r"(?:^|_)(?:type|kind|role|format|title|description|required|enum|pattern|ref|id|status|effort|display|provider"
+    r"|scopes?|at|city|state|province|region|country|zip|zip_code|zipcode|postcode|postal_code|country_code)$"
+)
+#: Attributes in which instrumentation puts a model's reasoning. Any other ``reasoning`` may be a grader's.
+_REASONING_ATTRIBUTE = re.compile(r"(?:^|_)(?:response|completion|message|llm|gen_ai)_reasoning$")
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[bytes]:
+    return re.compile(pattern.encode())
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def snake_case(name: str) -> str:
+    """``name`` in lower case, with one underscore between words, and dots kept. List indexes are left out."""
+    words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|[^\w.*]+|_+", "_", name).lower()
+    return ".".join(part.strip("_") for part in words.split(".") if not part.isdigit())
+
+
+def is_version(name: str) -> bool:
+    return "version" in name.lower()
+
+
+def loosely(pattern: str) -> str:
+    """A pattern for snake-case names, widened to any separator or none."""
+    return pattern.replace("_?", "_").replace("_", "[_. -]?")
+
+
+class Rules:
+    """The built-in rules, below the user's own."""
+
+    def __init__(self, actions: dict[str, Action]) -> None:
+        own = {snake_case(name): action for name, action in actions.items()}
+        # The most specific name wins, so that one member can be kept out of a rule for many.
+        names = sorted(own, key=lambda name: ("*" in name, -len(name)))
+        self._own = [
+            (re.compile(rf"(?:^|\.){_own_pattern(name, '.*')}$"), Rule(own[name], unquoted=rf"{_WORD}+", own=True))
+            for name in names
+        ]
+        self._built_in = [(re.compile(_ending(rule)), rule) for rule in _BUILT_IN]
+        parts = [name.split(".") for name in names]
+        self._parents = re.compile(
+            "|".join([rf"(?:^|[._]){PERSON}s?$"] + [rf"(?:^|\.){_own_pattern(part, '.*')}$" for name in parts for part in name[:-1]])
+        )
+        self.has_own = bool(own)
+        self.labelled = [rule for rule in (*_BUILT_IN, *(rule for _, rule in self._own)) if rule.action == "pseudonym"]
+        self.at = functools.lru_cache(maxsize=1 << 14)(self._at)
+
+        own_words = {part for name in parts for part in name}
+        #: Patterns for every name that may have a rule, or lead to one.
+        self.keys = [loosely(key) for rule in _BUILT_IN for key in rule.keys]
+        self.keys += [_own_pattern(word, r"\w*") for word in sorted(own_words) if word.isascii() and word != "*"]
+        chinese = [name for rule in _BUILT_IN for name in rule.chinese_keys] + sorted(w for w in own_words if not w.isascii())
+        self.chinese_keys = either_spelling(" ".join(chinese))
+
+    def _at(self, path: str) -> Rule | None:
+        """The rule for a field, given the names that lead to it, joined by dots."""
+        path = snake_case(path[-200:])
+        for pattern, rule in self._own:
+            if pattern.search(path):
+                return rule
+        words = path.replace(".", "_")
+        if _HARMLESS.search(words):
+            return None
+        if _REASONING_ATTRIBUTE.search(words):
+            return REASONING
+        return next((rule for pattern, rule in self._built_in if pattern.search(words)), None)
+
+    def tells(self, name: str) -> bool:
+        """Whether a field's name has any bearing on what becomes of its value."""
+        return bool(self.at(name) or self.leads_to_a_rule(name) or is_version(name))
+
+    def leads_to_a_rule(self, path: str) -> bool:
+        """Whether the members of an object at ``path`` may have rules that their own names do not show."""
+        return bool(self._parents.search(snake_case(path[-200:])))
+
+
+def _ending(rule: Rule) -> str:
+    keys = "|".join(rule.keys).replace("_?", "_").replace("_", "_?").replace(PERSON, PERSON + "s?")
+    glued = ["password", "apikey"] if rule is SECRET else []  # PGPASSWORD
+    return "(?:" + "|".join([f"(?:^|_)(?:{keys})", *glued, *rule.chinese_keys]) + ")$"
+
+
+def _own_pattern(name: str, wildcard: str) -> str:
+    return wildcard.join(loosely(re.escape(part.replace(".", "_"))) for part in name.split("*"))
+
+
+def _flattened(fields: dict[str, Any], prefix: str = "") -> dict[str, Action]:
+    flat: dict[str, Action] = {}
+    for name, action in fields.items():
+        if isinstance(action, dict):
+            flat |= _flattened(action, f"{prefix}{name}.")
+        elif action in ("keep", "pseudonym", "hash", "drop") and re.search(r"[^\W\d_]", name + prefix):
+            flat[prefix + name] = action
+        else:
+            raise SettingsError(
+                f"[redaction.fields] cannot use {prefix + name!r} = {action!r}. "
+                "Give a field's name, and one of keep, pseudonym, hash and drop."
+            )
+    return flat

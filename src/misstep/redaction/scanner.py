@@ -1,0 +1,382 @@
+"""Redacts one text: visits each site in turn, and replaces what it holds."""
+
+import re
+import unicodedata
+from urllib.parse import quote, unquote_to_bytes
+
+import msgspec
+
+from misstep.redaction import values
+from misstep.redaction.fields import DESCRIPTIVE, NAME, PERSONAL, REASONING, Rule, Rules, is_version, snake_case
+from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
+from misstep.redaction.sites import REASONING_TYPE, Sites
+from misstep.redaction.syntax import (
+    ESCAPE,
+    Source,
+    Value,
+    bare_quote,
+    decode,
+    encode,
+    unescape,
+    without_needless_escapes,
+)
+
+_PSEUDONYM = re.compile(f"({PSEUDONYM.pattern})".encode())
+_HASHED = re.compile(rb"<hash:[0-9a-f]{16}> \w+(?:\[\d+\])?")
+_ESCAPE = re.compile(ESCAPE.encode())
+_REASONING_TYPE = re.compile(REASONING_TYPE)
+_PERSONAL = re.compile(PERSONAL)
+_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+\Z)")
+#: Stands where a value is missing or was masked already.
+_NO_VALUE = re.compile(rb"(?i)[*.\s-]*|none|null|n/a|unknown|true|false|[\[<(]?\W*(?:redacted|masked|scrubbed)\b.*|\$\{\w+\}")
+#: Follows a field's name in prose or code, where it is no value: "token: expired", "password: str".
+_NOT_A_VALUE = re.compile(
+    rb"(?i)(?:an?|the|is|are|not?|yes|must|should|please|you|your|it|this|that|required|optional|missing|invalid"
+    rb"|incorrect|wrong|expired|failed|denied|too|at|ok|str|string|int|bytes|any|bearer|basic)\b[^\w=-]*"
+    rb"|[=/~].*|\$[A-Z_{].*|(?:self|os|process|args|config|settings)\..*|[\w.]+[(\[].*"
+)
+#: Where an unquoted value gives way to the next parameter, or to the sentence around it.
+_END_OF_VALUE = re.compile(rb"[&;,][\w.-]{1,40}=|[.,;)\]}]{1,4}\Z")
+_PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
+_VERSION = re.compile(rb'"[\d.]+"')
+_MAX_DECODING = 3
+_MAX_BRACES_BACK = 24
+
+
+class Scanner:
+    """Holds what all scans under one key and one set of rules share."""
+
+    def __init__(self, pseudonyms: Pseudonyms, rules: Rules) -> None:
+        self.pseudonyms, self.rules, self.sites = pseudonyms, rules, Sites(rules)
+
+    def text(self, text: bytes, *, whole: bool = True, decodings: int = 0) -> bytes:
+        """``text`` redacted. Raises `NeedsContext` if it is not ``whole`` and the result depends on the rest."""
+        scan = _Scan(self, Source(text, whole=whole), decodings)
+        scan.prose(0, len(text))
+        return scan.result()
+
+    def field(self, name: str, json: bytes) -> bytes:
+        """The JSON text of a field's value, redacted. If the field is dropped, that is ``null``."""
+        if not self.rules.tells(name):
+            return self.text(json) if json[:1] in b'"[{' else json
+        if is_version(name) and not self.rules.at(name) and _VERSION.fullmatch(json):
+            return json
+        scan = _Scan(self, Source(json, whole=True), 0)
+        value = scan.source.value(0, len(json), b'"')
+        if value:
+            scan.visit(value, name, self.rules.at(name), b'"')
+        scan.prose(value.after if value else 0, len(json))
+        return scan.result()
+
+    def column(self, name: str, text: bytes) -> bytes | None:
+        """`field` for a value that is JSON if it has members, and else plain text."""
+        source = Source(text, whole=True)
+        is_json = text[:1] in (b"[", b"{") and source.in_json(0)
+        json = self.field(name, text if is_json else msgspec.json.encode(decode(text)))
+        if json == b"null":
+            return None
+        return encode(msgspec.json.decode(json)) if json.startswith(b'"') else json
+
+    def conceal(self, value: bytes, rule: Rule) -> bytes | None:
+        """The pseudonym for a field's value, or None if the value is not what the rule is about."""
+        if _NO_VALUE.fullmatch(value) or _PSEUDONYM.fullmatch(value):
+            return None
+        # A value that is known by its looks gets the same pseudonym here as in prose.
+        site = self.sites.search(value, 0, len(value))
+        if site and site.start() == 0 and site.end() == len(value):
+            kind = site.lastgroup or ""
+            found = values.number(value) if kind == "number" else None
+            if kind in values.DETECTORS and site.span(f"{kind}_value") == site.span():
+                found = values.DETECTORS[kind].judge(value)
+            if found and found.length in (None, len(value)):
+                return self.pseudonyms.make(found.label, found.canonical)
+        return self.pseudonyms.make(rule.label, rule.canonical(value)) if rule.accepts(value) else None
+
+    def hashed(self, value: bytes, kind: str, size: int | None) -> bytes:
+        """A digest of ``value`` with its shape, such as ``<hash:…> list[3]``."""
+        if _HASHED.fullmatch(value):
+            return value
+        shape = kind if size is None else f"{kind}[{size}]"
+        return self.pseudonyms.make("hash", value) + b" " + shape.encode()
+
+
+class _Scan:
+    """The replacements in one text. Each ``_on_…`` method handles a kind of site, and returns where to go on."""
+
+    def __init__(self, scanner: Scanner, source: Source, decodings: int) -> None:
+        self.scanner, self.source, self.text, self.decodings = scanner, source, source.text, decodings
+        self.edits: list[tuple[int, int, bytes]] = []
+        self.floor = 0  # no object that starts before this is read again
+        self.has_needless_escapes = False
+
+    def result(self) -> bytes:
+        if self.has_needless_escapes and self.decodings < _MAX_DECODING:
+            plain = without_needless_escapes(self.text)
+            redacted = self.scanner.text(plain, decodings=_MAX_DECODING - 1) if plain != self.text else plain
+            if redacted != plain:
+                return redacted
+        pieces, at = [], 0
+        for start, end, replacement in self.edits:
+            if start >= at:
+                pieces += self.text[at:start], replacement
+                at = end
+        return b"".join([*pieces, self.text[at:]])
+
+    def prose(self, at: int, stop: int) -> None:
+        self.floor = max(self.floor, at)
+        while site := self.scanner.sites.search(self.text, at, stop):
+            kind = site.lastgroup or ""
+            at = self._on_value(site, kind) if kind in values.DETECTORS else getattr(self, f"_on_{kind}")(site, stop)
+
+    def visit(self, value: Value, path: str, rule: Rule | None, quote: bytes, *, direct: bool = True) -> None:
+        """Apply ``rule`` to ``value``. It is ``direct`` if it comes from the value's own name, not a parent's."""
+        action = rule.action if rule else None
+        if value.kind == "word" and not (rule and rule.own):
+            return
+        if action in ("drop", "hash"):
+            self._replace_whole(value, action == "drop", quote)
+        elif value.kind in ("list", "object"):
+            self._visit_members(value, path, rule, quote, direct=direct)
+        elif action == "keep" or value.kind == "word":
+            return
+        elif value.kind == "string":
+            if not (rule and self._replace_text(value.start, value.end, rule)):
+                self._visit_string(value, path)
+        elif rule and action == "pseudonym" and (direct or rule.own):
+            number = self.text[value.start : value.end].removesuffix(b".0")
+            if pseudonym := self.scanner.conceal(number, rule):
+                self.edits.append((value.start, value.end, quote + pseudonym + quote))
+
+    def _visit_string(self, value: Value, path: str) -> None:
+        if self.text.startswith(b"{", value.start) and self.scanner.rules.leads_to_a_rule(path):
+            inner = self.source.value(value.start, value.end, b"")
+            if inner and inner.members and (key := inner.members[0][0]):
+                self.visit(inner, path, None, self.text[key.end : key.after])
+                return self.prose(inner.after, value.end)
+        return self.prose(value.start, value.end)
+
+    def _visit_members(self, parent: Value, path: str, rule: Rule | None, quote: bytes, *, direct: bool) -> None:
+        named = [(key, self._string(key), value) for key, value in parent.members]
+        by_sibling = self._rules_by_sibling({snake_case(name): value for key, name, value in named if key})
+        for key, name, value in named:
+            if key is None:
+                self.visit(value, path, rule, quote, direct=direct)
+                continue
+            self.prose(key.start, key.end)
+            word, inner_path = snake_case(name), f"{path[-200:]}.{name}"
+            own = self.scanner.rules.at(inner_path)
+            inherited = rule if rule and (rule.own or not DESCRIPTIVE.search(word)) else None
+            if inherited and inherited.own and not (own and own.own):
+                own = None
+            chosen = own or by_sibling.get(word)
+            self.visit(value, inner_path, chosen or inherited, quote, direct=chosen is not None)
+
+    def _rules_by_sibling(self, members: dict[str, Value]) -> dict[str, Rule | None]:
+        """The rules that the members of one object get from each other."""
+        types = (self._string(members.get(key)) for key in ("type", "role", "part_kind"))
+        if any(map(_REASONING_TYPE.fullmatch, types)) or self._string(members.get("thought")).lower() == "true":
+            return {key: REASONING for key in members if not DESCRIPTIVE.search(key)}
+        rules: dict[str, Rule | None] = {}
+        if "reasoning" in members and not _PARTS_OF_A_MESSAGE.isdisjoint(members):
+            rules["reasoning"] = REASONING
+        if "name" in members and any(map(_PERSONAL.match, members)):
+            rules["name"] = NAME
+        if "value" in members or "text" in members:
+            names = (self._string(members.get(key)) for key in ("name", "key", "field", "label", "selector"))
+            rules["value"] = rules["text"] = next(filter(None, map(self.scanner.rules.at, names)), None)
+        return rules
+
+    def _string(self, value: Value | None) -> str:
+        if value is None or value.members or value.end - value.start > 200:
+            return ""
+        return decode(unescape(self.text[value.start : value.end]))
+
+    def _replace_text(self, start: int, end: int, rule: Rule) -> bool:
+        if rule.label == "secret" and (scheme := _SCHEME.match(self.text, start, end)):
+            start = scheme.end()
+        if rule.action == "erase":
+            replacement = b"" if rule.accepts(self.text[start:end]) else None
+        else:
+            replacement = self.scanner.conceal(unescape(self.text[start:end]).strip(), rule)
+        if replacement is not None:
+            self.edits.append((start, end, replacement))
+        return replacement is not None
+
+    def _replace_whole(self, value: Value, drop: bool, quote: bytes) -> None:
+        raw = self.text[value.start : value.end]
+        if drop:
+            start = value.start - (value.after - value.end)  # a string's quotes go too
+            was_cut_short = value.kind == "string" and value.after == value.end
+            self.edits.append((start, value.after, b"" if was_cut_short else b"null"))
+        elif value.kind == "string":
+            text = unescape(raw)
+            self.edits.append((value.start, value.end, self.scanner.hashed(text, "text", len(decode(text)))))
+        elif value.kind != "word":
+            size = None if value.kind == "number" else len(value.members)
+            hashed = self.scanner.hashed(re.sub(rb"(?<=[,:]) ", b"", unescape(raw)), value.kind, size)
+            self.edits.append((value.start, value.end, quote + hashed + quote))
+
+    # Sites that are known by their looks
+
+    def _on_pseudonym(self, site: re.Match[bytes], stop: int) -> int:
+        return site.end()
+
+    _on_version = _on_pseudonym
+
+    def _on_value(self, site: re.Match[bytes], kind: str) -> int:
+        start, end = site.span(f"{kind}_value")
+        if escape_end := self._end_of_escape_at(start):
+            return escape_end
+        found = values.DETECTORS[kind].judge(self.text[start:end])
+        if found is None:
+            # What is no password or phone number may still hold something else.
+            return end if start == site.start() or kind in ("api_key", "email", "host", "ipv4", "ipv6") else start
+        end = end if found.length is None else start + found.length
+        if kind == "dialled" and end < site.end():
+            self.source.require_whole()
+        self.edits.append((start, end, self.scanner.pseudonyms.make(found.label, found.canonical)))
+        return end
+
+    def _end_of_escape_at(self, start: int) -> int | None:
+        escape = _ESCAPE.match(self.text, start - 1) if start else None
+        return escape.end() if escape else None
+
+    def _on_number(self, site: re.Match[bytes], stop: int) -> int:
+        start, end = site.span("digits")
+        quote = b""
+        if site["fraction"] or site["decimals"]:
+            return end
+        # A JSON number is most likely an amount or a duration, unless its name says otherwise.
+        if site["listed"] and site["digits"].isdigit():
+            return end if self.source.in_json(start) else start
+        if site["number_quote"] and site["digits"].isdigit():
+            if not site["number_key"] or self.text[start - 1] == ord("-"):
+                return end
+            quote = bare_quote(site["number_quote"])
+        if found := values.number(site["digits"]):
+            self.edits.append((start, end, quote + self.scanner.pseudonyms.make(found.label, found.canonical) + quote))
+        return end
+
+    # Sites that hide their looks
+
+    def _on_needless_escape(self, site: re.Match[bytes], stop: int) -> int:
+        self.source.require_whole()
+        self.has_needless_escapes = True
+        return site.end()
+
+    def _on_percent_encoded(self, site: re.Match[bytes], stop: int) -> int:
+        start, end = site.span("encoded")
+        if escape_end := self._end_of_escape_at(start):
+            return escape_end
+        plain = unquote_to_bytes(re.sub(rb"(?<=\d)\+(?=\d)|(?<=Bearer)\+", b" ", site["encoded"]))
+        if redacted := self._redact_decoded(encode(plain.decode(errors="replace"))):
+            parts = _PSEUDONYM.split(redacted)
+            parts[::2] = [quote(part, safe="+").encode() for part in parts[::2]]
+            self.edits.append((start, end, b"".join(parts)))
+        return end
+
+    def _on_wide_digits(self, site: re.Match[bytes], stop: int) -> int:
+        if redacted := self._redact_decoded(encode(unicodedata.normalize("NFKC", decode(unescape(site[0]))))):
+            self.edits.append((*site.span(), redacted))
+        return site.end()
+
+    def _redact_decoded(self, plain: bytes) -> bytes | None:
+        if self.decodings >= _MAX_DECODING:
+            return None
+        redacted = self.scanner.text(plain, decodings=self.decodings + 1)
+        return None if redacted == plain else redacted
+
+    # Sites that are known by a name
+
+    def _on_field(self, site: re.Match[bytes], stop: int) -> int:
+        name = decode(unescape(site["key"] or site["chinese_key"]))
+        rule, start, separator = self.scanner.rules.at(name), site.end(), site["separator"].strip()
+        quote = bare_quote(site["key_quote"]) if site["key_quote"] else b""
+        is_prose = not quote and separator != b"="
+        if rule is REASONING and is_prose:
+            return start
+        if rule is None and not self.scanner.rules.leads_to_a_rule(name):
+            return self._skip_name(site)
+        opener = self.text[start : start + 1]
+        if separator != b">" and (opener in b"\\\"'[{" or (quote and separator == b":")):
+            if value := self.source.value(start, stop, quote):
+                self.visit(value, name, rule, quote)
+                return max(value.after, start)
+            if quote.endswith(b'"'):
+                return self._skip_name(site)
+        if rule is None or (site["is"] and rule is NAME):  # "姓名是什么" asks for a name, and gives none
+            return self._skip_name(site)
+        return self._unquoted(start, stop, rule) or self._skip_name(site)
+
+    def _skip_name(self, site: re.Match[bytes]) -> int:
+        """Go on from the end of a field's name, since its value may have to be seen together with the colon."""
+        return site.end("key") if site["key"] else site.end("chinese_key")
+
+    def _on_option(self, site: re.Match[bytes], stop: int) -> int:
+        rule = self.scanner.rules.at(decode(site["option_key"]))
+        if self.text.startswith((b"\\", b'"', b"'"), site.end()) and (value := self.source.value(site.end(), stop, b"")):
+            self.visit(value, "", rule, b"")
+            return value.after
+        return (rule and self._unquoted(site.end(), stop, rule)) or site.end()
+
+    def _unquoted(self, start: int, stop: int, rule: Rule) -> int | None:
+        end = rule.unquoted_end(self.text, start, min(stop, start + 4096))
+        if end is None:
+            return None
+        is_cookie = "cookies?" in rule.names
+        if not is_cookie and (cut := _END_OF_VALUE.search(self.text, start, end)):
+            end = cut.start()
+        if _NOT_A_VALUE.fullmatch(self.text, start, end) and not rule.own and rule.label != "birth_date":
+            return None
+        if rule.action == "pseudonym":
+            return end if self._replace_text(start, end, rule) else None
+        self.visit(Value("string", start, end, end), "", rule, b"")
+        return end
+
+    def _on_person(self, site: re.Match[bytes], stop: int) -> int:
+        name, quote = decode(site["person_key"]), bare_quote(site["person_quote"])
+        value = self.source.value(site.start("person_value"), stop, quote)
+        if value is None:
+            return site.end()
+        self.visit(value, name, self.scanner.rules.at(name), quote)
+        return value.after
+
+    # Sites that are known by their neighbours
+
+    def _on_object(self, site: re.Match[bytes], stop: int) -> int:
+        return self._visit_object(self.source.value(site.start(), stop, site["object_quote"]), site, "object_quote")
+
+    def _on_member(self, site: re.Match[bytes], stop: int) -> int:
+        self.source.require_whole()
+        quote, start = site["member_quote"], site.start()
+        for _ in range(_MAX_BRACES_BACK):
+            if (start := self.text.rfind(b"{", self.floor, start)) < 0:
+                break
+            value = self.source.value(start, stop, quote)
+            if value and any(key and key.start == site.end("member_quote") for key, _ in value.members):
+                while self.edits and self.edits[-1][0] >= start:
+                    self.edits.pop()
+                return self._visit_object(value, site, "member_quote")
+        value = self.source.value(site.start(), stop, quote, inside_object=True)
+        return self._visit_object(value, site, "member_quote")
+
+    def _visit_object(self, value: Value | None, site: re.Match[bytes], quote_group: str) -> int:
+        if value:
+            self.visit(value, "", None, bare_quote(site[quote_group]))
+        self.floor = max(value.after if value else 0, site.end(quote_group))
+        return self.floor
+
+    def _on_think_tag(self, site: re.Match[bytes], stop: int) -> int:
+        start = site.end()
+        following = self.text.find(site[0], start, stop)
+        closing = self.text.find(b"</%b>" % site["tag"], start, stop if following < 0 else following)
+        if closing >= 0 and self.source.end_of_prose(start, closing) == closing:
+            end = closing
+        else:
+            # A reply that was cut short begins with the tag. Anywhere else, a lone tag is only being talked about.
+            self.source.require_whole()
+            if site.start() and self.text[site.start() - 1] != ord('"'):
+                return start
+            end = self.source.end_of_prose(start, stop)
+        self.edits.append((start, end, b""))
+        return end

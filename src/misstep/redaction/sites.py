@@ -1,0 +1,134 @@
+"""One pattern for all the places in a text that need a closer look."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+import re2
+
+from misstep.redaction.fields import PERSON, PERSONAL, Rules, loosely
+from misstep.redaction.pseudonyms import PSEUDONYM
+from misstep.redaction.syntax import HEX, QUOTE, SPACE, WORD_START, either_spelling
+from misstep.redaction.values import DETECTORS, NUMBER
+
+#: What the parts of a message that hold reasoning call themselves.
+REASONING_TYPE = (
+    "(?:redacted[_-])?(?:thinking|reasoning)|reasoning[._](?:text|summary|encrypted|content)|summary_text|thought"
+)
+_IS = rf"{QUOTE}:{SPACE}"
+_STRING = rf"""{QUOTE}[^"']*["']"""
+_NEXT = rf",{SPACE}{QUOTE}"
+_FULL_NAME = rf"""name{_IS}{QUOTE}(?:[A-Z][a-z]+ [A-Z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
+_PERSONAL = rf"(?i:{loosely(PERSONAL)})[a-zA-Z_]*{_IS}"
+#: Members whose meaning depends on the object around them, from the first letter of their key.
+_TELLING_MEMBER = "|".join(
+    (
+        rf"(?:type|role|part_kind){_IS}{QUOTE}(?:{REASONING_TYPE}){QUOTE}",
+        rf"thought{_IS}[tT]rue",
+        rf"reasoning{_IS}{QUOTE}",
+        rf"{_FULL_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
+        rf"{_PERSONAL}{_STRING}{_NEXT}{_FULL_NAME}",
+        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*(?:authorization|cookie|password|token|secret|api.?key)){QUOTE}"
+        rf"{_NEXT}(?:value|text){_IS}",
+    )
+)
+#: A phone or card number is only taken for a JSON number's meaning under a name like these.
+_NUMBER_KEY = r"(?i:to|from|number|contact|caller|recipient|card|pan|whatsapp)"
+_FLAT = r"[^\[\]{}]"
+_SEPARATOR = rf"{SPACE}(?::|=>?|{either_spelling('：')}|(?P<is>{either_spelling('是 为')})(?::|{either_spelling('：')})?){SPACE}|>"
+_NEVER = r"\b\B"
+
+
+def _kinds(keys: Iterable[str], chinese_keys: str) -> dict[str, str]:
+    """The beginning of each kind of site. Of two that start at the same place, the first wins."""
+    detectors = {name: f"(?:{it.before})(?P<{name}_value>{it.value}){it.after}" for name, it in DETECTORS.items()}
+    return {
+        "pseudonym": PSEUDONYM.pattern,
+        "needless_escape": rf"\\u00(?:2[267bBdDeEfF]|3[\dadAD]|[46]{HEX}|[57][\daAfF])|:\\+/",
+        "think_tag": r"<(?P<tag>think|thinking)>",
+        "object": rf"\{{{SPACE}(?P<object_quote>{QUOTE})(?:{_TELLING_MEMBER})",
+        "member": rf"(?P<member_quote>{QUOTE})(?:{_TELLING_MEMBER})",
+        "person": rf"(?P<person_key>(?i:{PERSON})s?)(?P<person_quote>{QUOTE}):{SPACE}(?P<person_value>\[?{SPACE}\{{)[^{{}}]*?[\"']name{_IS}",
+        "version": rf"(?i:version)(?:{QUOTE})?[ :=]+(?:{QUOTE})?1\d+\.\d+\.\d+\.\d+",
+        **detectors,
+        "field": (
+            rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(keys) or _NEVER}))|(?P<chinese_key>{chinese_keys}))"
+            rf"(?P<key_quote>{QUOTE})?(?P<separator>{_SEPARATOR})"
+        ),
+        "option": r"--(?P<option_key>password|token|api-key|secret) +",
+        "number": (
+            rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}):{SPACE}-?|(?P<listed>[\[,]{SPACE}-?)"
+            rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d)|_|\b)"
+        ),
+        "percent_encoded": rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}(?:[\w.+~-]|%{HEX}{{2}})*)",
+        "wide_digits": r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d){11,}",
+    }
+
+
+_VALUE = (
+    r"""(?:\\*"[^"]*"|'[^']*'"""
+    rf"|[\[{{](?:{_FLAT}|[\[{{]{_FLAT}*[\]}}])*[\]}}]"
+    rf"""|(?:[^\n"'\\]|\\+u{HEX}{{4}})+)?"""
+)
+#: How much more of the text a site probably needs. Where that is too little, the whole text is scanned instead.
+_EXTENTS = {
+    "think_tag": r"""(?:[^<"]*</think(?:ing)?>)?""",
+    "object": r"(?:[^{}]*\})?",
+    "person": r"(?:[^{}]*\})?",
+    "field": _VALUE,
+    "option": _VALUE,
+}
+
+
+class Sites:
+    """Finds sites in a time that is linear in the text's length."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._kinds = _kinds(rules.keys, rules.chinese_keys)
+        self._named = re.compile("|".join(f"(?P<{name}>{kind})" for name, kind in self._kinds.items()).encode())
+        self._linear = re2.compile(_unnamed("|".join(self._kinds.values())), _options())
+
+    def search(self, text: bytes, start: int, stop: int) -> re.Match[bytes] | None:
+        """The next site. Its ``lastgroup`` is its kind."""
+        # RE2 is quick to find a site but slow to take it apart, and Python's engine is the other way round.
+        while start < stop and (found := self._linear.search(text, start, stop)):
+            if site := self._named.match(text, found.start(), stop):
+                return site
+            start = found.start() + 1
+        return None
+
+    def excerpts(self, text: memoryview) -> bytes | None:
+        """A pattern that cuts each site out of ``text`` together with its value; None if there is no site.
+
+        Arrow builds a pattern's automaton anew for every call and gives it little memory, so the full pattern would
+        run at a twentieth of the speed. This one leaves out all that does not occur in ``text``.
+        """
+        names, census = self._census
+        present = {names[number] for number in census.Match(text) or ()}
+        keys = [key for key in self._rules.keys if ("key", key) in present]
+        chinese_keys = self._rules.chinese_keys if ("key", self._rules.chinese_keys) in present else _NEVER
+        wanted = {"field" if group == "key" else name for group, name in present}
+        kinds = _kinds(keys, chinese_keys).items()
+        return _unnamed("|".join(f"(?:{kind}){_EXTENTS.get(name, '')}" for name, kind in kinds if name in wanted)) or None
+
+    @cached_property
+    def _census(self) -> tuple[list[tuple[str, str]], re2.Set]:
+        patterns = {("kind", name): kind for name, kind in self._kinds.items() if name != "field"}
+        for key in [*self._rules.keys, self._rules.chinese_keys]:
+            patterns["key", key] = f"(?i:{key})(?:{QUOTE})?(?:{_SEPARATOR})"
+        census = re2.Set.SearchSet(_options())
+        for pattern in patterns.values():
+            census.Add(_unnamed(pattern))
+        census.Compile()
+        return list(patterns), census
+
+
+def _options() -> re2.Options:
+    options = re2.Options()
+    options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 96 << 20, False
+    return options
+
+
+def _unnamed(pattern: str) -> bytes:
+    return re.sub(r"\(\?P<\w+>", "(?:", pattern).encode()

@@ -1,0 +1,145 @@
+"""Redaction of raw spans and events: which columns are scanned, and what an attribute's name says of its value."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.redaction import content
+from misstep.redaction.columns import redact_columns
+from misstep.redaction.fields import Rule
+from misstep.redaction.scanner import Scanner
+from misstep.redaction.sites import REASONING_TYPE
+from misstep.tables import TEXT, with_columns
+
+_UNTOUCHED = ("trace_id", "span_id", "parent_id", "event_id", "kind", "status", "run_source_file")
+#: Columns that a user's rule can name, with or without ``run_``. The rest hold structure.
+_RULED = (*content.COLUMNS, "run_user_id", "run_tenant", "run_session_id", "run_task_id")
+_VERSIONS = ("version", "run_version")
+_PART_TYPE = re.compile(r"(.+\.)(?:type|role)")
+_PART_CONTENT = ("content", "text", "data", "summary", "signature")
+
+
+def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa.Table:
+    if not len(table):
+        return table
+    names = [column.name for column in table.schema if column.type == TEXT and column.name not in _UNTOUCHED]
+    names = [name for name in names if table[name].null_count < len(table)]
+    attributes = _Attributes(table["attributes"].combine_chunks())
+    # All in one call, since every call pays for building an automaton.
+    *texts, keys, items = redact_columns([*(table[name] for name in names), *attributes.texts()], scanner)
+    columns = dict(zip(names, texts, strict=True))
+    attributes.redact(keys, items, scanner, keep_content=keep_content)
+
+    for name in names:
+        original = table[name].combine_chunks()
+        if name in _VERSIONS:  # 10.2.0.1 is no address here
+            columns[name] = pc.if_else(pc.match_substring_regex(original, r"^\d+(\.\d+)+$"), original, columns[name])
+        elif name in _RULED and scanner.rules.has_own:
+            columns[name] = _by_own_rule(name, original, columns[name], attributes, scanner)
+        if name in content.COLUMNS and not keep_content:
+            digests = _each(columns[name], lambda text: scanner.hashed(text, "text", len(text.decode())))
+            kept = content.decisions(with_columns(table, output=columns[name])) if name == "output" else None
+            columns[name] = digests if kept is None else pc.coalesce(kept, digests)
+    return with_columns(table, **columns, attributes=attributes.maps())
+
+
+def _by_own_rule(name: str, original: pa.Array, scanned: pa.Array, attributes: "_Attributes", scanner: Scanner) -> pa.Array:
+    field = name.removeprefix("run_")
+    rule = scanner.rules.at(field)
+    if name in content.COLUMNS:
+        is_ruled = rule or scanner.rules.leads_to_a_rule(field)
+        return _each(original, lambda text: scanner.column(field, text)) if is_ruled else scanned
+    if rule:
+        return _each(original, lambda text: scanner.column(field, text))
+    # The column is a copy of some attribute, and must not give away what a rule hides there.
+    found = pc.index_in(original, pa.array(attributes.ruled, TEXT))
+    return pc.if_else(found.is_valid(), pa.array(attributes.ruled.values(), TEXT).take(found), scanned)
+
+
+def _each(texts: pa.Array, change: Callable[[bytes], bytes | None]) -> pa.Array:
+    distinct = texts.view(pa.binary()).dictionary_encode()
+    return pa.array(map(change, distinct.dictionary.to_pylist()), pa.binary()).view(TEXT).take(distinct.indices)
+
+
+class _Attributes:
+    """The entries of attribute maps, as codes for their distinct names and values."""
+
+    def __init__(self, maps: pa.MapArray) -> None:
+        offsets = maps.offsets.to_numpy()
+        keys, items = (part[offsets[0] : offsets[-1]] for part in (maps.keys, maps.items))
+        keys, items = keys.dictionary_encode(), items.fill_null("null").dictionary_encode()
+        self.original, self.offsets = maps, offsets - offsets[0]
+        self.keys, self.key_codes = keys.dictionary, keys.indices.to_numpy()
+        self.items, self.item_codes = items.dictionary, items.indices.to_numpy()
+        self.kept = np.ones(len(keys), bool)
+        self.changed = False
+        #: Plain values that the user's rules changed, and what they became.
+        self.ruled: dict[str, str | None] = {}
+
+    def texts(self) -> list[pa.Array]:
+        """The names and the values to scan. Numbers are left out: only a name can make one sensitive."""
+        return [self.keys, pc.if_else(pc.match_substring_regex(self.items, r"^\s*[-\d]"), None, self.items)]
+
+    def redact(self, keys: pa.Array, items: pa.Array, scanner: Scanner, *, keep_content: bool) -> None:
+        """Take on the scanned `texts`, and then apply the rules that depend on an attribute's name."""
+        names, originals = self.keys.to_pylist(), self.items
+        self.items = pc.coalesce(items, originals)
+        self.changed = not (keep_content and keys.equals(self.keys) and self.items.equals(originals))
+        self.keys = keys
+
+        telling = np.array([scanner.rules.tells(name) for name in names], bool)
+        if telling.any():
+            places = np.flatnonzero(telling[self.key_codes])
+            pairs, inverse = self._pairs(places, names, originals)
+            results = [scanner.field(name, json) for name, json in pairs]
+            self._replace(places, results, inverse)
+            self.kept[places] = np.array([json != b"null" for json in results])[inverse]
+            for (name, json), result in zip(pairs, results, strict=True):
+                rule: Rule | None = scanner.rules.at(name)
+                if rule and rule.own:
+                    self.ruled[json.strip(b'"').decode()] = None if result == b"null" else result.strip(b'"').decode()
+        self._erase_flattened_reasoning(names)
+        if not keep_content:
+            pairs, inverse = self._pairs(np.arange(len(self.kept)), names, self.items)
+            self.kept &= np.array([content.is_fact(name, json) for name, json in pairs], bool)[inverse]
+
+    def maps(self) -> pa.MapArray:
+        if not self.changed:
+            return self.original
+        offsets, key_codes, item_codes = self.offsets, self.key_codes, self.item_codes
+        if not self.kept.all():
+            offsets = np.concatenate([[0], np.cumsum(self.kept)])[offsets].astype(np.int32)
+            key_codes, item_codes = key_codes[self.kept], item_codes[self.kept]
+        return pa.MapArray.from_arrays(offsets, self.keys.take(key_codes), self.items.take(item_codes))
+
+    def _pairs(self, places: np.ndarray, names: list[str], items: pa.Array) -> tuple[list[tuple[str, bytes]], np.ndarray]:
+        """The distinct names and values at ``places``, and which of them is at each place."""
+        codes = self.item_codes[places].astype(np.int64) * len(names) + self.key_codes[places]
+        distinct, inverse = np.unique(codes, return_inverse=True)
+        values = items.view(pa.binary()).take(distinct // max(len(names), 1)).to_pylist()
+        return [(names[code % len(names)], json) for code, json in zip(distinct.tolist(), values, strict=True)], inverse
+
+    def _replace(self, places: np.ndarray, items: list[bytes], choices: np.ndarray | int) -> None:
+        self.item_codes = self.item_codes.copy()
+        self.item_codes[places] = len(self.items) + choices
+        self.items = pa.concat_arrays([self.items, pa.array(items, pa.binary()).view(TEXT)])
+        self.changed = True
+
+    def _erase_flattened_reasoning(self, names: list[str]) -> None:
+        """``….0.type`` is "thinking", and so ``….0.text`` is reasoning."""
+        is_type = np.asarray(pc.match_substring_regex(self.items, f'^"(?:{REASONING_TYPE})"$'))
+        if not is_type.any():
+            return
+        rows = np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+        codes = {name: code for code, name in enumerate(names)}
+        erased = [
+            rows[place] * len(names) + codes[part[1] + ending]
+            for place in np.flatnonzero(is_type[self.item_codes])
+            if (part := _PART_TYPE.fullmatch(names[self.key_codes[place]]))
+            for ending in _PART_CONTENT
+            if part[1] + ending in codes
+        ]
+        self._replace(np.flatnonzero(np.isin(rows * len(names) + self.key_codes, erased)), [b'""'], 0)
