@@ -76,6 +76,8 @@ BY_NAME = [
     "PGPASSWORD=«s3cret!» psql",
     "export AWS_SECRET_ACCESS_KEY=«wJalr/K7MDENG+bPx»",
     "password: «swordfish»\nport: 5432",
+    "private_key: «" + PEM + "»\nport: 1",
+    "token: none, key «" + PEM + "»",
     "mysql --password «s3cret» --port 3306",
     "curl -u admin:«s3cret» localhost",
     "My password is «Tr0ub4dor&3».",
@@ -93,15 +95,15 @@ BY_NAME = [
     '{"credentials": {"type": "basic", "login": "«root»", "expires": 1798416000}}',
     '{"first_name": "«Mia»", "lastName": "«Li»", "dob": "«1990-04-05»", "name": "book_flight"}',
     '{"name": {"first_name": "«Mia»"}, "customer_name": "«张伟»"}',
-    '{"name": "«Mia Li»", "email": "«mia@example.com»"}',
-    '{"id": 7, "email": "«mia@example.com»", "name": "«Mia Li»"}',
-    '{"id": {"a": 1}, "name": "«Mia Li»", "tier": "gold", "phone": "«555-0132»"}',
+    '{"name": "«Mia» «Li»", "email": "«mia@example.com»"}',
+    '{"id": 7, "email": "«mia@example.com»", "name": "«Mia» «Li»"}',
+    '{"id": {"a": 1}, "name": "«Mia» «Li»", "tier": "gold", "phone": "«555-0132»"}',
     '{"passengers": [{"seat": "3A", "name": "«Mia»"}, {"name": "«Bo»"}]}',
     '{"address": {"line1": "«12 Elm St»", "line2": "", "city": "Austin", "zip": "78701"}}',
-    '{"shipping_address": "«12 Elm St, Austin»", "server.address": "api.openai.com"}',
+    '{"shipping_address": "«12 Elm St», «Austin»", "server.address": "api.openai.com"}',
     '{"姓名": "«张伟»", "收货地址": "«北京市朝阳区建国路88号»"}',
     "姓名：«张伟»，地址：«北京市朝阳区建国路88号»",
-    "Full name: «Mia Li»\nAddress: «12 Elm St, Austin»\nDate of birth: «April 5, 1990»",
+    "Full name: «Mia» «Li»\nAddress: «12 Elm St», «Apt 4», Austin\nDate of birth: «April 5, 1990»",
     '{"passport_number": "«E1234567»", "card_number": "«1234 5678 9012 3456»", "cvv": "«123»"}',
     "call «+1 415 555 0132» 3 times, or «13800138000»,«13900139000»,«13700137000»",
     "lookup_«13800138000»",
@@ -132,6 +134,7 @@ HARMLESS = [
     "def login(password: str, api_key=os.environ['KEY']):\n@pytest.fixture\ndef f(): threading.local()",
     "react@18.2.0 logo@2x.png git@github.com:a/b.git sk-learn task-1234567890 .env.local PWD=/home/app",
     "http://127.0.0.1:8911/a%20b and 8.8.8.8, 100% sure",
+    "DefaultAzureCredential: ManagedIdentityCredential: no endpoint",
     "I was thinking: maybe not. Put your notes in <think> tags.",
     "What is your first name? Please confirm your address: is it the same? 你的姓名是什么",
 ]
@@ -222,7 +225,7 @@ def test_spellings_of_one_value_share_a_pseudonym(redactor, spellings):
 @pytest.mark.parametrize("marked", BY_NAME)
 def test_a_name_gives_a_value_away(redactor, marked):
     [result] = redacted(redactor, [re.sub("[«»]", "", marked)])
-    assert PSEUDONYM.sub("«»", result) == re.sub("«.*?»", "«»", marked)
+    assert PSEUDONYM.sub("«»", result) == re.sub("(?s)«.*?»", "«»", marked)
 
 
 @pytest.mark.parametrize("text", HARMLESS)

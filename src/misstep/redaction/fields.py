@@ -10,7 +10,7 @@ import msgspec
 
 from misstep.errors import SettingsError
 from misstep.redaction import values
-from misstep.redaction.syntax import HAN, either_spelling
+from misstep.redaction.syntax import ACCENTED, HAN, either_spelling
 
 Action = Literal["keep", "pseudonym", "hash", "drop"]
 
@@ -26,10 +26,16 @@ class RedactionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
         return _flattened(self.fields)
 
 
-#: Printable ASCII but for spaces, quotes, backslashes, angle brackets and the ampersand.
-_WORD = r"[!#-%(-;=?-\[\]-_a-~]"
-_NAME = r"(?:[A-Z]|[\xc3-\xd3][\x80-\xbf])(?:[A-Za-z-]|[\xc3-\xd3][\x80-\xbf])*"
-_TEXT = rf"(?:[\w#/-]|[\x80-\xdf]|{HAN})"
+#: Printable ASCII but for spaces, quotes, backslashes and angle brackets, as far as the next parameter.
+_WORD = r"(?:(?![&;,][\w.-]{1,40}=)[!#-&(-;=?-\[\]-_a-~])"
+#: The same, without the punctuation of the sentence around it.
+_TOKEN = rf"{_WORD}+(?<![.,;)\]}}])"
+_COOKIE = r"[\w.%-]{1,100}=[!#-&(-:=?-\[\]-~]*"
+_STREET = r"\d+[A-Za-z]?(?: [\w#/-]+){2,6}(?:,? (?i:suite|apt\.?|apartment|unit|floor) #?\w+)?"
+_NAME = rf"(?:[A-Z]|{ACCENTED})(?:[A-Za-z-]|{ACCENTED})*"
+_COMMA = r"(, ?)"
+#: Past this length a value is taken as sensitive without a look, so that no stretch of text is judged many times.
+LONGEST_JUDGED = 500
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,8 @@ class Rule:
     needs: str = ""
     #: Where a value without quotes ends; by default, such a value is not taken for one.
     unquoted: str = ""
+    #: Splits a value into parts with a pseudonym each, so that "Mia Li" still holds the first name "Mia".
+    parts: str = ""
     canonical: Callable[[bytes], bytes] = field(default=bytes)
     own: bool = False
 
@@ -56,7 +64,11 @@ class Rule:
         return [name for name in self.names.split() if not name.isascii()]
 
     def accepts(self, value: bytes) -> bool:
-        return not self.needs or bool(_compiled(self.needs).search(value))
+        return not self.needs or len(value) > LONGEST_JUDGED or bool(_compiled(self.needs).search(value))
+
+    def split(self, value: bytes) -> list[bytes]:
+        """The parts of ``value``, with the separators between them."""
+        return _compiled(self.parts).split(value, maxsplit=7) if self.parts else [value]
 
     def unquoted_end(self, text: bytes, start: int, stop: int) -> int | None:
         found = self.unquoted and _compiled(self.unquoted).match(text, start, stop)
@@ -81,6 +93,7 @@ NAME = Rule(
     rf"""(?:first|last|full|given|family|middle|maiden|legal|real|nick|sur|billing|shipping|{PERSON})_names?
         name_on_card cardholder 姓名 收件人 收货人 联系人""",
     unquoted=rf"{HAN}{{2,4}}|{_NAME}(?: {_NAME}){{0,2}}",
+    parts="( )",
 )
 SECRET = Rule(
     "pseudonym",
@@ -89,23 +102,24 @@ SECRET = Rule(
         (?:api|app|access|secret|private|signing|encryption|master|license|subscription|account|auth)_keys?
         (?:access|refresh|auth|id|api|bearer|session|security|csrf|xsrf|bot|private|oauth)_token jwt
         密码 口令 密钥 令牌""",
-    unquoted=rf"{_WORD}(?:{_WORD}|&)*",
+    unquoted=_TOKEN,
 )
 _BUILT_IN = (
     REASONING,
     SECRET,
-    Rule("pseudonym", "secret", "authorization", unquoted=rf"(?:(?i:bearer|basic|token|digest|apikey) +)?{_WORD}+"),
-    Rule("pseudonym", "secret", "cookies?", needs=r"[=\d_]|\A\S{12}", unquoted=rf"{_WORD}*={_WORD}*(?: {_WORD}*=[^\s\"'\\<]*)*"),
+    Rule("pseudonym", "secret", "authorization", unquoted=rf"(?:(?i:bearer|basic|token|digest|apikey) +)?{_TOKEN}"),
+    Rule("pseudonym", "secret", "cookies?", needs=r"[=\d_]|\A\S{12}", unquoted=rf"{_COOKIE}(?:; ?{_COOKIE})*"),
     # These names have harmless meanings too: a piece of text, a way to log in, the working folder.
-    Rule("pseudonym", "secret", "token auth", needs=r"\A(?:\w+ )?(?=\S*[\d_=-]|\S{20})\S{8,}\Z", unquoted=rf"{_WORD}+"),
-    Rule("pseudonym", "secret", "pwd pass", needs=r"\A(?![/~]|[A-Z]:\\|[\d.]{1,5}\Z|0\.\d)\S{6,}\Z", unquoted=rf"{_WORD}+"),
+    Rule("pseudonym", "secret", "token auth", needs=r"\A(?:\w+ )?(?=\S*[\d_=-]|\S{20})\S{8,}\Z", unquoted=_TOKEN),
+    Rule("pseudonym", "secret", "pwd pass", needs=r"\A(?![/~]|[A-Z]:\\|[\d.]{1,5}\Z|0\.\d)\S{6,}\Z", unquoted=_TOKEN),
     Rule("pseudonym", "secret", "pin cvv cvc otp security_code 验证码", needs=r"\A\d{3,8}\Z", unquoted=r"\d+"),
     NAME,
     Rule(
         "pseudonym",
         "address",
         r"street(?:_address|_name|_?\d)? address_(?:line_?)?\d address_lines? house_number",
-        unquoted=rf"\d{_TEXT}*(?:,? {_TEXT}+)*",
+        unquoted=_STREET,
+        parts=_COMMA,
     ),
     # Without a space it is the address of a server or a wallet.
     Rule(
@@ -113,7 +127,8 @@ _BUILT_IN = (
         "address",
         "address(?:es)? addr 地址 住址",
         needs=r"\w,? \w|[\x80-\xff]",
-        unquoted=rf"\d+[A-Za-z]?(?:,? {_TEXT}+){{2,}}|{HAN}{{2}}{_TEXT}{{4,}}",
+        unquoted=rf"{_STREET}|(?=(?:{HAN}){{2,30}}\d){HAN}(?:[\w#-]|{HAN})+",
+        parts=_COMMA,
     ),
     Rule(
         "pseudonym",
@@ -192,7 +207,7 @@ class Rules:
         # The most specific name wins, so that one member can be kept out of a rule for many.
         names = sorted(own, key=lambda name: ("*" in name, -len(name)))
         self._own = [
-            (re.compile(rf"(?:^|\.){_own_pattern(name, '.*')}$"), Rule(own[name], unquoted=rf"{_WORD}+", own=True))
+            (re.compile(rf"(?:^|\.){_own_pattern(name, '.*')}$"), Rule(own[name], unquoted=_TOKEN, own=True))
             for name in names
         ]
         self._built_in = [(re.compile(_ending(rule)), rule) for rule in _BUILT_IN]

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 
 from misstep.redaction import values
-from misstep.redaction.fields import DESCRIPTIVE, NAME, PERSONAL, REASONING, Rule, Rules, is_version, snake_case
+from misstep.redaction.fields import DESCRIPTIVE, LONGEST_JUDGED, NAME, PERSONAL, REASONING, SECRET, Rule, Rules, is_version, snake_case
 from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
 from misstep.redaction.sites import REASONING_TYPE, Sites
 from misstep.redaction.syntax import (
@@ -22,25 +22,27 @@ from misstep.redaction.syntax import (
 )
 
 _PSEUDONYM = re.compile(f"({PSEUDONYM.pattern})".encode())
+_PSEUDONYMS = re.compile(f"(?:{PSEUDONYM.pattern},? ?)+".encode())
 _HASHED = re.compile(rb"<hash:[0-9a-f]{16}> \w+(?:\[\d+\])?")
 _ESCAPE = re.compile(ESCAPE.encode())
 _REASONING_TYPE = re.compile(REASONING_TYPE)
 _PERSONAL = re.compile(PERSONAL)
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+\Z)")
 #: Stands where a value is missing or was masked already.
-_NO_VALUE = re.compile(rb"(?i)[*.\s-]*|none|null|n/a|unknown|true|false|[\[<(]?\W*(?:redacted|masked|scrubbed)\b.*|\$\{\w+\}")
+_NO_VALUE = re.compile(rb"(?i)[*.\s-]*|none|null|n/a|unknown|true|false|[\[<(]?\W*(?:redacted|masked|scrubbed)\b.{0,60}|\$\{\w+\}")
 #: Follows a field's name in prose or code, where it is no value: "token: expired", "password: str".
-_NOT_A_VALUE = re.compile(
-    rb"(?i)(?:an?|the|is|are|not?|yes|must|should|please|you|your|it|this|that|required|optional|missing|invalid"
-    rb"|incorrect|wrong|expired|failed|denied|too|at|ok|str|string|int|bytes|any|bearer|basic)\b[^\w=-]*"
-    rb"|[=/~].*|\$[A-Z_{].*|(?:self|os|process|args|config|settings)\..*|[\w.]+[(\[].*"
+_NOT_A_SECRET = re.compile(
+    rb"(?i:an?|the|is|are|not?|yes|must|should|please|your?|it|this|that|required|optional|missing|invalid|incorrect"
+    rb"|wrong|expired|failed|denied|too|at|ok|str|string|int|bytes|any|bearer|basic)\W*"
+    rb"|=.*|~?(?:/[a-z._-]+){2,}|\$[A-Z_]+|(?:self|os|process|args|config|settings)\..*|[a-z_.]+[(\[]\D*"
 )
-#: Where an unquoted value gives way to the next parameter, or to the sentence around it.
-_END_OF_VALUE = re.compile(rb"[&;,][\w.-]{1,40}=|[.,;)\]}]{1,4}\Z")
+#: "No credential: ManagedIdentity failed".
+_PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
 _PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
 _VERSION = re.compile(rb'"[\d.]+"')
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
+_MAX_STRINGS_OPEN = 6
 
 
 class Scanner:
@@ -79,18 +81,16 @@ class Scanner:
 
     def conceal(self, value: bytes, rule: Rule) -> bytes | None:
         """The pseudonym for a field's value, or None if the value is not what the rule is about."""
-        if _NO_VALUE.fullmatch(value) or _PSEUDONYM.fullmatch(value):
+        if _NO_VALUE.fullmatch(value) or _PSEUDONYMS.fullmatch(value):
             return None
         # A value that is known by its looks gets the same pseudonym here as in prose.
-        site = self.sites.search(value, 0, len(value))
-        if site and site.start() == 0 and site.end() == len(value):
-            kind = site.lastgroup or ""
-            found = values.number(value) if kind == "number" else None
-            if kind in values.DETECTORS and site.span(f"{kind}_value") == site.span():
-                found = values.DETECTORS[kind].judge(value)
-            if found and found.length in (None, len(value)):
-                return self.pseudonyms.make(found.label, found.canonical)
-        return self.pseudonyms.make(rule.label, rule.canonical(value)) if rule.accepts(value) else None
+        if found := values.recognise(value):
+            return self.pseudonyms.make(found.label, found.canonical)
+        if not rule.accepts(value):
+            return None
+        parts = rule.split(value)
+        parts[::2] = [self.pseudonyms.make(rule.label, rule.canonical(part)) for part in parts[::2]]
+        return b"".join(parts)
 
     def hashed(self, value: bytes, kind: str, size: int | None) -> bytes:
         """A digest of ``value`` with its shape, such as ``<hash:…> list[3]``."""
@@ -107,6 +107,7 @@ class _Scan:
         self.scanner, self.source, self.text, self.decodings = scanner, source, source.text, decodings
         self.edits: list[tuple[int, int, bytes]] = []
         self.floor = 0  # no object that starts before this is read again
+        self.strings_open = 0
         self.has_needless_escapes = False
 
     def result(self) -> bytes:
@@ -148,12 +149,18 @@ class _Scan:
                 self.edits.append((value.start, value.end, quote + pseudonym + quote))
 
     def _visit_string(self, value: Value, path: str) -> None:
-        if self.text.startswith(b"{", value.start) and self.scanner.rules.leads_to_a_rule(path):
-            inner = self.source.value(value.start, value.end, b"")
+        if self.strings_open == _MAX_STRINGS_OPEN:
+            self._replace_text(value.start, value.end, SECRET)
+            return
+        self.strings_open += 1
+        start = value.start
+        if self.text.startswith(b"{", start) and self.scanner.rules.leads_to_a_rule(path):
+            inner = self.source.value(start, value.end, b"")
             if inner and inner.members and (key := inner.members[0][0]):
                 self.visit(inner, path, None, self.text[key.end : key.after])
-                return self.prose(inner.after, value.end)
-        return self.prose(value.start, value.end)
+                start = inner.after
+        self.prose(start, value.end)
+        self.strings_open -= 1
 
     def _visit_members(self, parent: Value, path: str, rule: Rule | None, quote: bytes, *, direct: bool) -> None:
         named = [(key, self._string(key), value) for key, value in parent.members]
@@ -232,8 +239,8 @@ class _Scan:
             # What is no password or phone number may still hold something else.
             return end if start == site.start() or kind in ("api_key", "email", "host", "ipv4", "ipv6") else start
         end = end if found.length is None else start + found.length
-        if kind == "dialled" and end < site.end():
-            self.source.require_whole()
+        if end < site.end("dialled_value") or (kind == "private_key" and b"-----END" not in site[0]):
+            self.source.require_whole()  # the excerpt may end in the middle of something
         self.edits.append((start, end, self.scanner.pseudonyms.make(found.label, found.canonical)))
         return end
 
@@ -289,57 +296,49 @@ class _Scan:
     # Sites that are known by a name
 
     def _on_field(self, site: re.Match[bytes], stop: int) -> int:
-        name = decode(unescape(site["key"] or site["chinese_key"]))
-        rule, start, separator = self.scanner.rules.at(name), site.end(), site["separator"].strip()
-        quote = bare_quote(site["key_quote"]) if site["key_quote"] else b""
-        is_prose = not quote and separator != b"="
-        if rule is REASONING and is_prose:
+        group = "key" if site["key"] else "chinese_key"
+        name, separator, start = decode(unescape(site[group])), site["separator"].strip(), site.end()
+        rule, quote = self.scanner.rules.at(name), bare_quote(site["key_quote"] or b"")
+        in_a_sentence = not quote and separator not in (b"=", b">")
+        if (rule is REASONING and in_a_sentence) or (rule is NAME and site["is"]):  # "I was thinking:", "姓名是什么"
             return start
-        if rule is None and not self.scanner.rules.leads_to_a_rule(name):
-            return self._skip_name(site)
-        opener = self.text[start : start + 1]
-        if separator != b">" and (opener in b"\\\"'[{" or (quote and separator == b":")):
-            if value := self.source.value(start, stop, quote):
-                self.visit(value, name, rule, quote)
-                return max(value.after, start)
+        is_json = quote and separator == b":"
+        if separator != b">" and (is_json or self.text[start : start + 1] in b"\\\"'[{"):
+            if end := self._literal(start, stop, name, quote):
+                return end
             if quote.endswith(b'"'):
-                return self._skip_name(site)
-        if rule is None or (site["is"] and rule is NAME):  # "姓名是什么" asks for a name, and gives none
-            return self._skip_name(site)
-        return self._unquoted(start, stop, rule) or self._skip_name(site)
-
-    def _skip_name(self, site: re.Match[bytes]) -> int:
-        """Go on from the end of a field's name, since its value may have to be seen together with the colon."""
-        return site.end("key") if site["key"] else site.end("chinese_key")
+                return start
+        if in_a_sentence and rule is SECRET and "pass" not in name.lower() and _PROSE.match(self.text, start, stop):
+            return start
+        return self._unquoted(start, stop, rule)
 
     def _on_option(self, site: re.Match[bytes], stop: int) -> int:
-        rule = self.scanner.rules.at(decode(site["option_key"]))
-        if self.text.startswith((b"\\", b'"', b"'"), site.end()) and (value := self.source.value(site.end(), stop, b"")):
-            self.visit(value, "", rule, b"")
-            return value.after
-        return (rule and self._unquoted(site.end(), stop, rule)) or site.end()
-
-    def _unquoted(self, start: int, stop: int, rule: Rule) -> int | None:
-        end = rule.unquoted_end(self.text, start, min(stop, start + 4096))
-        if end is None:
-            return None
-        is_cookie = "cookies?" in rule.names
-        if not is_cookie and (cut := _END_OF_VALUE.search(self.text, start, end)):
-            end = cut.start()
-        if _NOT_A_VALUE.fullmatch(self.text, start, end) and not rule.own and rule.label != "birth_date":
-            return None
-        if rule.action == "pseudonym":
-            return end if self._replace_text(start, end, rule) else None
-        self.visit(Value("string", start, end, end), "", rule, b"")
-        return end
+        name, start = decode(site["option_key"]), site.end()
+        end = self.text[start : start + 1] in b"\\\"'" and self._literal(start, stop, name, b"")
+        return end or self._unquoted(start, stop, self.scanner.rules.at(name))
 
     def _on_person(self, site: re.Match[bytes], stop: int) -> int:
         name, quote = decode(site["person_key"]), bare_quote(site["person_quote"])
-        value = self.source.value(site.start("person_value"), stop, quote)
-        if value is None:
-            return site.end()
-        self.visit(value, name, self.scanner.rules.at(name), quote)
-        return value.after
+        return self._literal(site.start("person_value"), stop, name, quote) or site.end()
+
+    def _literal(self, start: int, stop: int, name: str, quote: bytes) -> int | None:
+        value = self.source.value(start, stop, quote)
+        if value:
+            self.visit(value, name, self.scanner.rules.at(name), quote)
+        return value.after if value else None
+
+    def _unquoted(self, start: int, stop: int, rule: Rule | None) -> int:
+        end = rule.unquoted_end(self.text, start, stop) if rule else None
+        if rule is None or end is None:
+            return start
+        if self.text.startswith(b"-----BEGIN", start) or (
+            rule.label == "secret" and end - start <= LONGEST_JUDGED and _NOT_A_SECRET.fullmatch(self.text, start, end)
+        ):
+            return start
+        if rule.action == "pseudonym":
+            return end if self._replace_text(start, end, rule) else start
+        self.visit(Value("string", start, end, end), "", rule, b"")
+        return end
 
     # Sites that are known by their neighbours
 
@@ -352,11 +351,11 @@ class _Scan:
         for _ in range(_MAX_BRACES_BACK):
             if (start := self.text.rfind(b"{", self.floor, start)) < 0:
                 break
-            value = self.source.value(start, stop, quote)
-            if value and any(key and key.start == site.end("member_quote") for key, _ in value.members):
+            so_far = self.source.value(start, site.end(), quote)
+            if so_far and any(key and key.start == site.end("member_quote") for key, _ in so_far.members):
                 while self.edits and self.edits[-1][0] >= start:
                     self.edits.pop()
-                return self._visit_object(value, site, "member_quote")
+                return self._visit_object(self.source.value(start, stop, quote), site, "member_quote")
         value = self.source.value(site.start(), stop, quote, inside_object=True)
         return self._visit_object(value, site, "member_quote")
 

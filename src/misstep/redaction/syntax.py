@@ -17,9 +17,10 @@ SPACE = r"(?:[ \t\r\n]|\\+[nrt])*"
 ESCAPE = rf"\\(?:u{HEX}{{4}}|[nrtbf])"
 #: Where a word starts, with any escape before it: the "n" of "\n" belongs to no word.
 WORD_START = rf"(?:{ESCAPE}|\\|\b)"
+ACCENTED = rf"(?:[\xc3-\xd3][\x80-\xbf]|\\+u0(?:0[c-fC-F]|[1-4]{HEX}){HEX})"  # Latin, Greek or Cyrillic
 HAN = rf"(?:[\xe4-\xe9][\x80-\xbf]{{2}}|\\+u[4-9]{HEX}{{3}})"
 
-_MAX_NESTING = 40
+_MAX_NESTING = 24
 _ESCAPED = re.compile(rf"\\+(?:u({HEX}{{4}})|([nrt\"'/]))?".encode())
 _ESCAPED_ASCII = re.compile(rf"(\\+)(?:u00([2-7]{HEX})|(/))?".encode())
 _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
@@ -91,7 +92,7 @@ def decode(text: bytes) -> str:
 
 def bare_quote(quote: bytes) -> bytes:
     """``quote`` without the backslashes that belong to the text before it."""
-    return b"\\" * (2 ** _depth(len(quote) - 1) - 1) + quote[-1:]
+    return quote and b"\\" * (2 ** _depth(len(quote) - 1) - 1) + quote[-1:]
 
 
 def _depth(backslashes: int) -> int:
@@ -169,7 +170,7 @@ class Source:
         mark, depth, at = quote[-1:], _depth(len(quote) - 1), start
         while (at := self.text.find(mark, at, stop)) >= 0:
             run = self._backslashes(at)
-            if (_depth(run) <= depth) if mark == b'"' else (run < max(len(quote), 1)):
+            if (_depth(run) <= depth) if mark == b'"' else (run < len(quote)):
                 break
             at += 1
         end = self.end_of_prose(start, stop if at < 0 else at) if mark == b"'" else stop if at < 0 else at

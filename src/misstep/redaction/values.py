@@ -5,10 +5,11 @@ can still fail may run over both its own beginning and another match.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
-from misstep.redaction.syntax import HEX, WORD_START, decode, encode, unescape
+from misstep.redaction.syntax import ACCENTED, HEX, WORD_START, decode, encode, unescape
 
 
 class Found(NamedTuple):
@@ -70,7 +71,7 @@ def _spoken_password(value: bytes) -> Found | None:
 
 # E-mail addresses
 
-_LETTER = rf"(?:\w|[\xc3-\xd3][\x80-\xbf]|\\+u0(?:0[c-fC-F]|[1-4]{HEX}){HEX})"  # Latin, Greek or Cyrillic
+_LETTER = rf"(?:\w|{ACCENTED})"
 _MAILBOX = rf"(?:[oOdD]')?{_LETTER}+(?:[.+-]+{_LETTER}+){{0,5}}"
 _EMAIL = rf"{_MAILBOX}[+-]?@(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}}"
 NOT_EMAIL = r"^git@|\.(?:png|jpe?g|gif|svg|webp|js|css|json|py|service)$"
@@ -156,7 +157,7 @@ def _dialled(value: bytes) -> Found | None:
 _PRIVATE_IPV4 = r"(?:10\.\d{1,3}|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.\d+\.\d+"
 _PRIVATE_IPV6 = rf"[fF](?:[cdCD]{HEX}{{2}}|[eE]80)(?::{HEX}{{0,4}}){{2,7}}"
 _ZONES = r"(?:internal|intranet|corp|lan|local|localdomain|svc|home\.arpa)"
-_HOST = rf"\w+(?:[.-]+\w+){{0,6}}\.{_ZONES}\b(?:\.?[\w-])*\(?"
+_HOST = rf"\w+(?:[.-]+\w+){{0,6}}\.{_ZONES}\b[\w-]*(?:\.[\w-]+)*\(?"
 _INTERNAL_HOST = re.compile(rf"\.{_ZONES}$|\.{_ZONES}\.(?:[\w-]+\.)*(?:com|net|org|io|cn|co|dev|cloud)$".encode())
 _CODE = re.compile(rb"(?:self|this|threading|env|settings|config|com|org|jdk)\.")
 
@@ -198,3 +199,15 @@ DETECTORS = {
     "ipv6": Detector(WORD_START, _PRIVATE_IPV6, "", _ipv6),
     "host": Detector(WORD_START, _HOST, "", _host),
 }
+
+_JUDGES = {name: it.judge for name, it in DETECTORS.items() if name in ("private_key", "email", "api_key", "dialled", "area_code", "ipv4", "ipv6", "host")}
+_ALONE = re.compile(("|".join(f"(?P<{name}>{DETECTORS[name].value})" for name in _JUDGES) + f"|{NUMBER}").encode())
+
+
+def recognise(value: bytes) -> Found | None:
+    """What ``value`` is, if all of it is known by its looks alone."""
+    if not value.isascii():
+        value = encode(unicodedata.normalize("NFKC", decode(value)))
+    form = _ALONE.fullmatch(value) if len(value) < 1 << 14 else None
+    found = form and _JUDGES.get(form.lastgroup or "", number)(value)
+    return found if found and found.length in (None, len(value)) else None
