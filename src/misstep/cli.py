@@ -98,6 +98,80 @@ def sql(bench: "Workbench", query: str, format_: str) -> None:
     click.echo(printing.FORMATS[format_](bench.arrow(query)))
 
 
+@main.command()
+@_on_workbench()
+def summary(bench: "Workbench") -> None:
+    """Print the failure rate, its layers and categories, and notes on the data.
+
+    Example: misstep summary --store week.misstep --where "tenant = 'acme'"
+    """
+    click.echo(bench.summary())
+
+
+@main.command()
+@_on_workbench("TRACE_ID")
+@click.option("--format", "-f", "format_", type=click.Choice(["tree", "story", "markdown"]), default="tree")
+def show(bench: "Workbench", trace_id: str, format_: str) -> None:
+    """Print one run with its diagnosis: as a tree, in plain language, or for a ticket.
+
+    Example: misstep show 54ab9493 --store week.misstep
+    """
+    from misstep.analyses import run, run_text
+
+    write = {"tree": run_text.as_text, "story": run_text.as_story, "markdown": run_text.as_markdown}[format_]
+    click.echo(write(run.read_run(bench, trace_id), max_rows=None))
+
+
+@main.command()
+@_store_option
+@_settings_option
+def diagnose(store: str, settings: str | None) -> None:
+    """Diagnose a store again, after a change to detectors or prices.
+
+    Example: misstep diagnose --store week.misstep
+    """
+    click.echo(misstep.open(store, settings=settings).diagnose().summary())
+
+
+@main.command()
+@_store_option
+@_settings_option
+@click.option("--tenant", help="Runs of this tenant.")
+@click.option("--user", help="Runs of this user, as recorded.")
+@click.option("--older-than-days", type=click.FloatRange(min=0), metavar="DAYS", help="Runs that started before then.")
+@click.option("--where", "-w", metavar="SQL", help="Runs that meet this condition on `traces`.")
+@click.option("--content-only", is_flag=True, help="Keep the runs; delete their messages, arguments and results.")
+@click.confirmation_option(prompt="This cannot be undone, even by loading the files again. Delete?")
+def delete(store: str, settings: str | None, where: str | None, **criteria: Any) -> None:
+    """Delete the runs that meet every condition given, for good.
+
+    Example: misstep delete --tenant acme --store week.misstep
+    """
+    count = misstep.open(store, settings=settings).where(where).delete(**criteria)
+    click.echo(f"Deleted {'the content of ' * criteria['content_only']}{count:,} run{'s' * (count != 1)}.")
+
+
+@main.command()
+@_store_option
+@_settings_option
+def prune(store: str, settings: str | None) -> None:
+    """Apply [retention] now, as every load does.
+
+    Example: misstep prune --store week.misstep
+    """
+    click.echo(f"Runs past their retention: {misstep.open(store, settings=settings).prune():,}.")
+
+
+@main.command()
+@_on_workbench("NEW_STORE")
+def export(bench: "Workbench", new_store: str) -> None:
+    """Copy runs into a new store, to hand to a colleague.
+
+    Example: misstep export acme.misstep --store week.misstep --where "tenant = 'acme'"
+    """
+    click.echo(f"Exported {len(bench.export(new_store)):,} runs to {new_store}.")
+
+
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[PATH]... [JUPYTER OPTIONS]")
 @click.option(

@@ -10,20 +10,34 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyarrow as pa
 
 from misstep import loading
-from misstep.analyses import search
+from misstep.analyses import rates, repeats, review_notes, search
+from misstep.analyses import review as reviews
+from misstep.analyses.summary import summary
 from misstep.errors import LoadError, QueryError
 from misstep.readers.containers import as_table
 from misstep.settings import Settings
 from misstep.sqltext import literal
 from misstep.store import Selection, Store
+from misstep.tables import EVENTS, FAILURES, FINDINGS, LABELS, REJECTS, SPANS, TRACES, Table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from misstep.widgets.comparison import Comparison
+    from misstep.widgets.review import Review
+    from misstep.widgets.waterfall import Waterfall
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = "PathLike | pd.DataFrame | pa.Table"
 
 log = logging.getLogger("misstep")
+
+
+def _table(table: Table) -> property:
+    def rows(bench: Selection) -> "pd.DataFrame":
+        return bench.sql(f"from {table.name}")
+
+    return property(rows, doc=f"A DataFrame with one row per {table.grain}.")
 
 
 class Workbench(Selection):
@@ -32,8 +46,73 @@ class Workbench(Selection):
     #: What the load that made this workbench did; None if it only opened a store.
     loaded: loading.LoadSummary | None = None
 
+    traces, spans, events = _table(TRACES), _table(SPANS), _table(EVENTS)
+    findings, failures, labels, rejects = _table(FINDINGS), _table(FAILURES), _table(LABELS), _table(REJECTS)
+
+    # How often it fails
+    summary = summary
+    failure_rate = rates.failure_rate
+    failure_breakdown = rates.failure_breakdown
+    runs_needed = rates.runs_needed
+    pass_k = repeats.pass_k
+    tasks = repeats.tasks
+
+    # Which runs
+    find = search.find
+
+    # What people say
+    review_queue = reviews.review_queue
+    agreement = reviews.agreement
+    corrected_shares = reviews.corrected_shares
+    export_labels = reviews.export_labels
+    group_notes = review_notes.group_notes
+    categorise = review_notes.categorise
+
+    def __len__(self) -> int:
+        return self.rows("select count(*) from traces")[0][0]
+
+    def __bool__(self) -> bool:
+        return True  # a selection of no runs is still a selection
+
+    def __repr__(self) -> str:
+        ((runs, failed),) = self.rows("select count(*), count(*) filter (outcome = 'failure') from traces")
+        condition = f" where {self.filter}" if self.filter else ""
+        return f"<Workbench: {runs:,} runs{condition}, {failed:,} failed>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    # Views. Widgets and charts are slow to import, so that waits until one is asked for.
+
+    def waterfall(self, trace_id: str | None = None) -> "Waterfall":
+        """One run as a tree in time, opened on its root cause. Without an id, a clear example of a failure."""
+        from misstep.widgets.waterfall import Waterfall
+
+        return Waterfall(self, trace_id)
+
+    def compare(self, trace_id: str | None = None, reference_id: str | None = None) -> "Comparison":
+        """A run beside its reference, step by step, with the first divergence marked."""
+        from misstep.widgets.comparison import Comparison
+
+        return Comparison(self, trace_id, reference_id)
+
+    def review(self, queue: str = "sample", *, size: int = 50, seed: int = 0, author: str | None = None) -> "Review":
+        """A keyboard-driven queue for confirming or correcting diagnoses. Each label is saved at once.
+
+        Args:
+            queue: ``"sample"`` (at random), ``"unknown"``, or a SQL filter on ``traces``.
+            size: How many runs.
+            seed: Of the random sample.
+            author: By default, the login name.
+        """
+        from misstep.widgets.review import Review
+
+        return Review(self, queue, size=size, seed=seed, author=author)
+
+    # Changing the store
+
     def diagnose(self, *, detectors: Sequence[Callable[..., Any]] = ()) -> Self:
-        """Diagnose the whole store again, without reading the sources, under ``misstep.toml`` as it is now.
+        """Diagnose and price the whole store again, without its sources, under ``misstep.toml`` as it is now.
 
         Args:
             detectors: Your own, for this diagnosis. Those named in ``misstep.toml`` also apply to later loads.
@@ -42,7 +121,19 @@ class Workbench(Selection):
         loading.rediagnose(self.store, self.settings, detectors)
         return self
 
-    find = search.find
+    def export(self, store: PathLike) -> "Workbench":
+        """Copy the selected runs, with their diagnoses and labels, into a new store to hand to a colleague.
+
+        The pseudonym key is in no store, so whoever gets this one cannot test a guess against its pseudonyms.
+        """
+        if not len(self):
+            raise QueryError("There are no runs to export.")
+        loading.export(self.store, self.arrow("select trace_id from traces"), Store(store), self.settings)
+        return Workbench(Store(store), self.settings)
+
+    def prune(self) -> int:
+        """Apply ``[retention]`` to the whole store now, as every load does. Returns how many runs it touched."""
+        return loading.prune(self.store, self.settings)
 
     def delete(
         self,
@@ -110,11 +201,11 @@ def load(
     single = isinstance(source, str | os.PathLike) or hasattr(source, "columns") or not isinstance(source, Iterable)
     sources = [one if isinstance(one, str | os.PathLike) else as_table(one) for one in ([source] if single else source)]
     target, found = Store.temporary() if store is None else Store(store), Settings.find(settings)
-    summary = loading.load(target, sources, found, cluster=cluster, progress=progress)
-    if summary.problems:
-        log.warning("\n".join(summary.problems))
+    loaded = loading.load(target, sources, found, cluster=cluster, progress=progress)
+    if loaded.problems:
+        log.warning("\n".join(loaded.problems))
     bench = Workbench(target, found)
-    bench.loaded = summary
+    bench.loaded = loaded
     return bench
 
 

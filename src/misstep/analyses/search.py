@@ -21,11 +21,15 @@ def find(bench: Selection, text: str | int) -> "pd.DataFrame":
     Returns:
         The rows of ``traces``, oldest first, with ``span_id``: the first span that holds the text, if one does.
     """
+    return bench.sql(sql_file(__package__, "search.sql"), {"pattern": pattern(bench, text)})
+
+
+def pattern(bench: Selection, text: str | int) -> str:
+    """A regular expression, for DuckDB, that matches every way in which ``text`` may have been stored."""
     wanted = str(text).strip()
     if not wanted:
-        raise QueryError("find() needs some text to look for.")
+        raise QueryError("A search needs some text to look for.")
     terms = bench.redactor.search_terms(wanted)
     # Inside stored JSON, quotes are escaped, and so may be everything beyond ASCII.
     spellings = {json.dumps(term, ensure_ascii=ascii_only)[1:-1] for term in terms for ascii_only in (True, False)}
-    pattern = "|".join(re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", term) for term in sorted({*terms, *spellings}))
-    return bench.sql(sql_file(__package__, "search.sql"), {"pattern": f"(?i){pattern}"})
+    return "(?i)" + "|".join(re.sub(r"[\\.^$|?*+()\[\]{}]", r"\\\g<0>", term) for term in sorted({*terms, *spellings}))

@@ -7,7 +7,8 @@
 The first two are independent units of work over files, which run on threads or on a cluster alike.
 """
 
+from misstep.loading.exporting import export
 from misstep.loading.pipeline import add_grades, forget, load, prune, rediagnose
 from misstep.loading.summary import LoadSummary
 
-__all__ = ["LoadSummary", "add_grades", "forget", "load", "prune", "rediagnose"]
+__all__ = ["LoadSummary", "add_grades", "export", "forget", "load", "prune", "rediagnose"]

@@ -13,9 +13,7 @@ merged as (
         span_id,
         min(position) as position,
         arg_min(run_source_file, position) as run_source_file,
-        arg_max(columns(* exclude (trace_id, span_id, position, run_source_file, rank, cost_estimated)), rank),
-        -- A recorded cost has no flag, and must not inherit that of an estimate which it replaces.
-        arg_max(coalesce(cost_estimated, false), rank) filter (cost_usd is not null) as cost_estimated
+        arg_max(columns(* exclude (trace_id, span_id, position, run_source_file, rank)), rank)
     from ranked
     group by trace_id, span_id
 )

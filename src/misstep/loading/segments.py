@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep import diagnosis, engine
+from misstep import diagnosis, engine, pricing
 from misstep.loading import folding, merging
 from misstep.loading.grouping import Group, read_rows
 from misstep.loading.staging import run_sizes
@@ -33,8 +33,12 @@ def build(
         spans = _gather(group, [spans for spans, _ in group.files], STORED_SPANS)
         events = _gather(group, [events for _, events in group.files], EVENTS.schema)
         spans, events = _adopt(spans, group.adoptions), _adopt(events, group.adoptions)
-        spans, events = merging.ordered_spans(spans, con), merging.ordered_events(events, con)
+        spans, events = (
+            merging.ordered_spans(pricing.without_estimates(spans), con),
+            merging.ordered_events(events, con),
+        )
         spans, events = folding.fold(spans, events, con)
+        spans = pricing.price(spans, con, settings)
         tables = diagnosis.examine(spans, events, _runs(spans, con), con, settings, detectors)
     tables |= {"spans": spans, "events": events, "contents": run_sizes(spans, events)}
     for name, rows in tables.items():

@@ -1,0 +1,46 @@
+"""A new store that holds some of another's runs."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.errors import StoreError
+from misstep.loading.pipeline import rebuild, writing
+from misstep.loading.staging import Batch, run_sizes
+from misstep.loading.workers import workers
+from misstep.settings import Settings
+from misstep.store import Store, labels
+from misstep.store.folder import read_parquet, write_parquet
+from misstep.tables import whole
+
+
+def export(source: Store, runs: pa.Table, target: Store, settings: Settings) -> None:
+    """Copy ``runs`` with their diagnoses, grades and labels. Rejects and the record of source files stay behind."""
+    if target.exists:
+        raise StoreError(f"{target.path} is a store already. Export to a new folder.")
+    manifest, wanted = source.manifest(), whole(runs["trace_id"])
+
+    def chosen(table: str, file_id: str) -> pa.Table:
+        try:
+            rows = read_parquet(source.file(table, file_id))
+        except FileNotFoundError:
+            raise StoreError(f"{source.path} changed while it was being exported. Try again.") from None
+        return rows.filter(pc.is_in(rows["trace_id"], wanted))
+
+    with writing(target) as commit, workers() as pool:
+        commit.manifest.key_fingerprint = manifest.key_fingerprint
+        batches = []
+        for segment in manifest.segments:
+            spans, events = chosen("spans", segment), chosen("events", segment)
+            files = commit.work / f"{segment}.spans.parquet", commit.work / f"{segment}.events.parquet"
+            write_parquet(spans, files[0])
+            write_parquet(events, files[1])
+            batches.append(Batch(*files, run_sizes(spans, events), has_lone_model_call=False))
+        for file_id in manifest.tables.get("grades", []):
+            commit.replace("grades", chosen("grades", file_id))
+        rebuild(commit, settings, pool, batches=batches)
+        # The passing runs that a diagnosis rests on may not be in the selection, so it is copied, not made again.
+        for table in ("traces", "findings", "failures"):
+            commit.replace(table, pa.concat_tables(chosen(table, file_id) for file_id in manifest.tables[table]))
+    verdicts = labels.history(source)
+    with labels.editing(target) as history:
+        history += verdicts.filter(pc.is_in(verdicts["trace_id"], wanted)).to_pylist()

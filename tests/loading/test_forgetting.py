@@ -1,0 +1,99 @@
+"""Deleting, retention and export: what should be gone is in no byte of the store."""
+
+import time
+
+import pandas as pd
+import pytest
+
+import misstep
+from misstep.errors import QueryError, StoreError
+from tests.builders import START, every_byte, run
+
+TODAY, DAY = int(time.time()) - START, 86_400
+
+
+@pytest.fixture
+def source(write_jsonl):
+    return write_jsonl(
+        run("run-old", TODAY - 100 * DAY, tenant="acme", result="words-of-old")
+        + run("run-middle", TODAY - 40 * DAY, tenant="globex", result="words-of-middle", user_id="jo@example.com")
+        + run("run-new", TODAY - DAY, tenant="acme", result="words-of-new")
+    )
+
+
+@pytest.fixture
+def bench(source, tmp_path):
+    return misstep.load(source, tmp_path / "store")
+
+
+def left(bench):
+    return sorted(bench.traces.trace_id)
+
+
+@pytest.mark.parametrize(
+    ("criteria", "gone"),
+    [
+        ({"tenant": "globex"}, "middle"),
+        ({"user": "jo@example.com"}, "middle"),
+        ({"tenant": "acme", "older_than_days": 30}, "old"),
+    ],
+)
+def test_a_deleted_run_leaves_every_file_and_does_not_come_back(bench, source, criteria, gone):
+    bench.label(f"run-{gone}", outcome="failure", note=f"note-on-{gone}")
+    bench.label("run-new", note="stays")
+    bench.join(pd.DataFrame({"trace_id": [f"run-{gone}"], "team": [f"team-of-{gone}"]}))
+    assert bench.delete(**criteria) == 1
+    misstep.load(source.rename(source.with_name("renamed.jsonl")), bench.store.path)
+    assert left(bench) == sorted({"run-old", "run-middle", "run-new"} - {f"run-{gone}"})
+    assert f"-{gone}".encode() not in every_byte(bench.store.path)
+    assert list(bench.labels.note) == ["stays"]
+
+
+def test_deleting_everything_leaves_a_working_store(bench, write_jsonl):
+    assert bench.where("true").delete() == 3
+    assert (len(bench), len(bench.spans), len(bench.failures)) == (0, 0, 0)
+    assert left(misstep.load(write_jsonl(run("next"), "next.jsonl"), bench.store.path)) == ["next"]
+
+
+def test_a_deletion_must_say_what_to_delete(bench):
+    with pytest.raises(QueryError, match="which runs"):
+        bench.delete()
+
+
+def test_deleting_a_person_under_another_key_is_refused_rather_than_missed(bench, monkeypatch):
+    monkeypatch.setenv("MISSTEP_KEY", "somebody else's key")
+    with pytest.raises(StoreError, match="another pseudonym key"):
+        misstep.open(bench.store.path).delete(user="jo@example.com")
+
+
+def test_retention_drops_content_first_and_runs_later(bench, source, tmp_path):
+    (tmp_path / "misstep.toml").write_text("[retention]\ncontent_days = 30\nrun_days = 90\n")
+    assert misstep.open(bench.store.path, settings=tmp_path / "misstep.toml").prune() == 2
+    fresh = misstep.load(source, tmp_path / "fresh", settings=tmp_path / "misstep.toml")
+    misstep.load(source.rename(source.with_name("renamed.jsonl")), bench.store.path)
+    for kept in (bench, fresh):
+        assert kept.rows("select trace_id, outcome, input_tokens from traces order by 1") == [
+            ("run-middle", "success", 100),
+            ("run-new", "success", 100),
+        ]
+        stored = every_byte(kept.store.path)
+        assert [words in stored for words in (b"words-of-old", b"words-of-middle", b"words-of-new")] == [
+            False,
+            False,
+            True,
+        ]
+
+
+def test_an_export_holds_the_selection_and_opens_without_the_key(bench, tmp_path, monkeypatch):
+    bench.label("run-new", layer="policy", note="look at this")
+    bench.label("run-middle", note="note-on-middle")
+    acme = bench.where(tenant="acme")
+    acme.export(tmp_path / "acme")
+    monkeypatch.delenv("MISSTEP_KEY")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "colleague"))
+    theirs = misstep.open(tmp_path / "acme")
+    for table in ("spans", "traces", "failures", "labels"):
+        assert theirs.rows(f"from {table} order by all") == acme.rows(f"from {table} order by all")
+    assert not [text for text in (b"middle", b"globex", b"a key for tests") if text in every_byte(tmp_path / "acme")]
+    with pytest.raises(StoreError, match="new folder"):
+        acme.export(tmp_path / "acme")

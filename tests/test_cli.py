@@ -1,0 +1,89 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+import misstep
+from misstep import lab
+from misstep.cli import main
+from tests.builders import run
+
+
+def command(*words):
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory, samples):
+    store = tmp_path_factory.mktemp("cli") / "week.misstep"
+    assert "Loaded 16 new runs and 88 new spans from 4 files" in command("load", samples, "--store", store).output
+    return store
+
+
+def test_sql_on_a_store_named_either_way_or_on_traces(store, samples):
+    query = "select count(*) as runs from traces"
+    for source in (["--store", store], [store], [samples]):
+        assert command("sql", *source, query, "--format", "json").output == '{"runs":16}\n'
+    assert command("sql", store, query, "--where", "outcome = 'failure'").output.split() == ["runs", "────", "9"]
+
+
+def test_text_stays_text_in_a_terminal_and_a_spreadsheet(store):
+    query = "select '=1+1' as formula, chr(27) || '[2J' as control, -1 as number"
+    assert command("sql", store, query, "-f", "csv").output.splitlines()[1].split(",")[::2] == ["'=1+1", "-1"]
+    assert "\ufffd[2J" in command("sql", store, query).output
+
+
+def test_summary_and_show(store):
+    assert "16 runs" in command("summary", "--store", store).output
+    shown = command("show", "misread", "--store", store).output
+    assert all(word in shown for word in ("policy", "refund", "1299"))
+
+
+def test_delete_asks_first_and_export_copies(tmp_path, write_jsonl):
+    bench = misstep.load(write_jsonl(run("a", tenant="acme") + run("b")), tmp_path / "store")
+    assert command("export", tmp_path / "copy", "-s", bench.store.path, "-w", "tenant = 'acme'").exit_code == 0
+    assert (command("delete", "--tenant", "acme", "-s", bench.store.path).exit_code, len(bench)) == (1, 2)
+    assert command("delete", "--tenant", "acme", "-s", bench.store.path, "--yes").output == "Deleted 1 run.\n"
+    assert (list(bench.traces.trace_id), list(misstep.open(tmp_path / "copy").traces.trace_id)) == (["b"], ["a"])
+
+
+def test_a_mistake_is_one_short_message(store):
+    result = command("show", "misraed", "--store", store)
+    assert (result.exit_code, result.stderr) == (2, "Error: No run has the id 'misraed'. Did you mean 'misread'?\n")
+
+
+def test_help_imports_none_of_the_analysis_stack():
+    code = "import sys, misstep.cli; print(*{'duckdb', 'pyarrow', 'pandas', 'numpy'} & set(sys.modules))"
+    assert (
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        )
+        == b"\n"
+    )
+
+
+def test_lab_loads_the_traces_and_hands_over_to_jupyter(tmp_path, samples, monkeypatch):
+    started = []
+    monkeypatch.setattr(os, "execve", lambda _, words, environment: sys.exit(started.append((words, environment))))
+    command("lab", samples, "--folder", tmp_path, "--no-browser")
+    ((words, environment),) = started
+    assert (words[1:3], words[-1]) == (["-m", "jupyterlab"], "--no-browser")
+    assert json.loads((tmp_path / words[3]).read_bytes())["cells"]
+    assert len(misstep.open(environment["MISSTEP_DATA"])) == 16
+
+
+def test_lab_updates_only_the_notebooks_that_nobody_edited(tmp_path, monkeypatch):
+    shipped = [tmp_path / f"{name}.ipynb" for name in ("edited", "untouched", "theirs")]
+    monkeypatch.setattr(lab, "shipped_notebooks", lambda: shipped)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/theirs.ipynb").write_text("made before Misstep came")
+    for release in ("one", "two", "three"):
+        for notebook in shipped:
+            notebook.write_text(release)
+        copies = lab.copy_notebooks(tmp_path / "mine")
+        if release == "one":
+            copies[0].write_text("my analysis")
+    assert [copy.read_text() for copy in copies] == ["my analysis", "three", "made before Misstep came"]
