@@ -1,0 +1,269 @@
+"""Why did success drop? Whether it really did, where, of what, and which runs to read."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.analyses.changes import change_points
+from misstep.analyses.conditions import Named, Source, find_sources, read_conditions, selected
+from misstep.analyses.explanation import Explanation
+from misstep.analyses.groups import By, Groups, names_in
+from misstep.analyses.rates import OUTCOMES, failure_breakdown, rate_table
+from misstep.analyses.sides import two_sides
+from misstep.errors import QueryError
+from misstep.stats import mix
+from misstep.stats.differences import Difference, Sides, q_values
+from misstep.stats.proportions import Sample, alpha, encode
+from misstep.stats.slice_scores import Observations
+from misstep.stats.slices import Slice, search
+from misstep.store import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A change is immaterial if its whole interval lies within this much of zero.
+_MARGIN = 0.01
+#: So few tasks with so many runs each are the kinds of traffic that there are, not a sample of tasks.
+_FEW_TASKS, _MANY_RUNS = 20, 50
+_MOST_CAUSES, _EXAMPLES = 20, 5
+
+_CHANGE = ("rate_baseline", "rate_candidate", "difference", "low", "high")
+_RANKING = ("effect", "explained", "p_value", "q_value", "label")
+_SLICES_THAT_CHANGED = ("slice", "n_baseline", "n_candidate", *_CHANGE, *_RANKING)
+_SLICES_THAT_FAIL = ("slice", "n", "failures", "rate", "low", "high", "rate_elsewhere", *_RANKING)
+_MIX = ("slice", "share_baseline", "share_candidate", "rate", "effect", "q_value", "label")
+
+
+def explain(
+    bench: Selection,
+    baseline: str | None = None,
+    candidate: str | None = None,
+    *,
+    conditions: By = None,
+    ignore: By = None,
+    confidence: float = 0.95,
+) -> Explanation:
+    """Whether the failure rate differs between two sets of runs, and what accounts for it.
+
+    With no filters: the slices in which failures gather, and the times at which the rate changed.
+
+    Args:
+        baseline: A SQL filter on ``traces``, such as ``"version = 'v7'"``. Left out, it means all other runs.
+        candidate: The same, for the runs in question.
+        conditions: The columns and attributes to slice by. By default, those that a run was given (tenant, model,
+            versions, task type, ...) and none that came of it (stop reason, grade, ...).
+        ignore: Names to leave out of that default.
+        confidence: Of the intervals. False discoveries among the slices are held to ``1 - confidence``.
+    """
+    if not (baseline or candidate):
+        return _concentration(_Study(bench, None, conditions, ignore), confidence)
+    return _comparison(_Study(bench, two_sides(bench, baseline, candidate), conditions, ignore), confidence)
+
+
+class _Study:
+    """The runs in question, as arrays."""
+
+    def __init__(self, bench: Selection, sides: tuple[Selection, Selection] | None, names: By, ignore: By) -> None:
+        self.candidate = sides[1] if sides else bench
+        sources, passed_over = find_sources(bench, None if names is None else names_in(names))
+        sources = [source for source in sources if source.name not in names_in(ignore)]
+        if names is None:
+            sources.append(Source("task_id", "task_id"))
+        self.all_runs = _read(bench, sides, sources)
+        self.runs = self.all_runs.filter(self.all_runs["known"])
+
+        failed, cluster = self.runs["failed"].to_numpy(), encode(self.runs["task"].to_numpy())
+        is_candidate = self.runs["is_candidate"].to_numpy() if sides else None
+        if not len(failed) or (is_candidate is not None and len(set(is_candidate)) < 2):
+            raise QueryError(f"No run{' on one of the sides' if sides else ''} has a known outcome.")
+        if _tasks_are_kinds(cluster, is_candidate):
+            cluster = np.arange(len(failed))
+        elif names is None:
+            sources.pop()
+        self.data = Observations(failed, self.runs["weight"].to_numpy(), cluster, is_candidate)
+        self.conditions, foretelling, self.confounded = read_conditions(self.runs, sources, failed, is_candidate)
+        self.left_out = sorted(passed_over + foretelling)
+
+    def rates(self, names: list[str], confidence: float) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = self.all_runs.select(["task", "weight", "known", "failed", "disputed", "is_candidate"]).to_pandas()
+        group = rows.is_candidate.to_numpy(np.intp) * (len(names) - 1)
+        return rate_table(Groups(rows, group, pd.DataFrame({"side": names})), confidence=confidence)
+
+    def search(self, data: Observations, confidence: float) -> list[Slice]:
+        return search(data, [each.condition for each in self.conditions], false_discovery_rate=alpha(confidence))
+
+    def named(self, *terms: tuple[int, int]) -> dict[str, str]:
+        levels: list[tuple[Named, int]] = [(self.conditions[place], level) for place, level in terms]
+        return {
+            "slice": " and ".join(condition.filter(level) for condition, level in levels),
+            "label": " and ".join(condition.label(level) for condition, level in levels),
+        }
+
+    def ranked(self, found: Slice, whole: float) -> dict[str, Any]:
+        """The columns that every slice has, given the ``whole`` that it explains a part of."""
+        explained = found.effect / whole if whole else np.nan
+        values = {"effect": found.effect, "explained": explained, "p_value": found.p_value, "q_value": found.q_value}
+        return self.named(*found.terms) | values
+
+
+def _read(bench: Selection, sides: tuple[Selection, Selection] | None, sources: Sequence[Source]) -> pa.Table:
+    runs = bench.arrow(
+        f"""select * from (select {selected(sources)} trace_id, {OUTCOMES} from traces)
+        left join (select trace_id, layer, category, step from failures) using (trace_id)"""
+    )
+    if sides is None:
+        return runs.append_column("is_candidate", pa.repeat(True, len(runs)))
+    old, new = (
+        pc.is_in(runs["trace_id"], side.arrow("select trace_id from traces")[0].combine_chunks()) for side in sides
+    )
+    return runs.append_column("is_candidate", new).filter(pc.or_(old, new))
+
+
+def _tasks_are_kinds(task: np.ndarray, is_candidate: np.ndarray | None) -> bool:
+    tasks = task.max() + 1
+    if tasks > _FEW_TASKS or len(task) < _MANY_RUNS * tasks:
+        return False
+    return is_candidate is None or np.isin(task[is_candidate], task[~is_candidate]).mean() > 0.5
+
+
+def _comparison(study: _Study, confidence: float) -> Explanation:
+    data = study.data
+    assert data.is_candidate is not None
+    sides = Sides(data.is_candidate, weight=data.weight, cluster=data.cluster)
+    difference = sides.difference(data.failed, confidence=confidence)
+    verdict = _verdict(difference)
+    conditions = [each.condition for each in study.conditions]
+    traffic = mix.decompose(data.failed, sides, conditions, false_discovery_rate=alpha(confidence))
+
+    rows = []
+    for found in study.search(data._replace(stratum=traffic.stratum), confidence):
+        inside = Sides(
+            data.is_candidate[found.members], weight=data.weight[found.members], cluster=data.cluster[found.members]
+        )
+        n_baseline, n_candidate = np.bincount(inside.side)
+        change = _change(inside, data.failed[found.members], confidence)
+        rows.append(
+            change | study.ranked(found, difference.estimate) | {"n_baseline": n_baseline, "n_candidate": n_candidate}
+        )
+    improved = verdict == "better"
+    slices = _frame(rows, _SLICES_THAT_CHANGED).sort_values("effect", ascending=improved, ignore_index=True)
+    layers, causes = (
+        _causes(study, sides, names, confidence, improved) for names in (["layer"], ["layer", "category"])
+    )
+    return Explanation(
+        verdict=verdict,
+        confidence=confidence,
+        rates=study.rates(["baseline", "candidate"], confidence),
+        difference=difference,
+        shared_tasks=sides.shared_clusters,
+        slices=slices,
+        mix=_frame([shift._asdict() | study.named(shift[:2]) for shift in traffic.shifts], _MIX),
+        mix_effect=traffic.effect,
+        rate_effect=difference.estimate - traffic.effect,
+        layers=layers,
+        causes=causes,
+        examples=_examples(_focus(study.candidate, slices), causes.category[causes.difference > 0].tolist()),
+        change_points=change_points(study.candidate.where("false")),
+        conditions=[each.source.name for each in study.conditions],
+        left_out=study.left_out,
+        confounded=study.confounded,
+    )
+
+
+def _concentration(study: _Study, confidence: float) -> Explanation:
+    data, rates = study.data, study.rates(["all"], confidence)
+    rows = []
+    for found in study.search(data, confidence):
+        sample = Sample(np.ones(len(data.failed)), weight=data.weight, cluster=data.cluster, group=found.members)
+        (elsewhere, rate), (_, low), (_, high), _ = sample.proportion(data.failed, confidence=confidence)
+        counts = {"n": found.members.sum(), "failures": data.failed[found.members].sum()}
+        estimate = {"rate": rate, "low": low, "high": high, "rate_elsewhere": elsewhere}
+        rows.append(counts | estimate | study.ranked(found, rates.rate[0]))
+    slices = _frame(rows, _SLICES_THAT_FAIL).sort_values("effect", ascending=False, ignore_index=True)
+    focus = _focus(study.candidate, slices)
+    causes = failure_breakdown(focus, ["layer", "category", "step"], confidence=confidence)
+    return Explanation(
+        verdict=None,
+        confidence=confidence,
+        rates=rates,
+        difference=None,
+        shared_tasks=0,
+        slices=slices,
+        mix=_frame([], _MIX),
+        mix_effect=0.0,
+        rate_effect=0.0,
+        layers=failure_breakdown(focus, "layer", confidence=confidence),
+        causes=causes,
+        examples=_examples(focus, causes.category.tolist()),
+        change_points=change_points(study.candidate, confidence=confidence),
+        conditions=[each.source.name for each in study.conditions],
+        left_out=study.left_out,
+        confounded={},
+    )
+
+
+def _verdict(difference: Difference) -> str:
+    if difference.low > 0:
+        return "worse"
+    if difference.high < 0:
+        return "better"
+    return "no material change" if max(-difference.low, difference.high) < _MARGIN else "inconclusive"
+
+
+def _change(sides: Sides, events: np.ndarray, confidence: float) -> dict[str, Any]:
+    difference = sides.difference(events, confidence=confidence)
+    return dict(zip((*_CHANGE, "p_value"), (*sides.means(events), *difference[:4]), strict=True))
+
+
+def _causes(study: _Study, sides: Sides, names: list[str], confidence: float, improved: bool) -> "pd.DataFrame":
+    """Each cause as a share of all runs on either side, with the step at which it moved most. Largest move first."""
+    places = np.flatnonzero(study.data.failed)
+    failures = (
+        study.runs.select([*names, "step"]).take(places).to_pandas().assign(place=places, pull=sides.pull[places])
+    )
+
+    def rows() -> Iterator[dict[str, Any]]:
+        causes = sorted(failures.groupby(names), key=lambda cause: -len(cause[1]))
+        for key, members in causes[:_MOST_CAUSES]:
+            events = np.zeros(len(sides.side), bool)
+            events[members.place] = True
+            moves = members.groupby("step").pull.sum() * (-1 if members.pull.sum() < 0 else 1)
+            step = moves.idxmax() if len(moves) else None
+            yield dict(zip(names, key, strict=True)) | {"step": step} | _change(sides, events, confidence)
+
+    table = _frame(list(rows()), (*names, "step", *_CHANGE, "p_value"))
+    table["q_value"] = q_values(table.pop("p_value").to_numpy(float))
+    return table.sort_values("difference", ascending=improved, kind="stable", ignore_index=True)
+
+
+def _focus(runs: Selection, slices: "pd.DataFrame") -> Selection:
+    """The runs of the slice that added most failures; all of them if none added any."""
+    return runs.where(slices.slice[slices.effect.idxmax()]) if (slices.effect > 0).any() else runs
+
+
+def _examples(runs: Selection, categories: list[str]) -> "pd.DataFrame":
+    """The clearest failures of the leading categories, from different tasks where there are enough."""
+    return runs.sql(
+        f"""select trace_id, span_id, layer, category, evidence
+        from failures join (select trace_id, task_id from traces) using (trace_id)
+        order by
+            row_number() over (partition by coalesce(task_id, trace_id) order by confidence desc, trace_id) > 1,
+            layer = 'unknown',
+            row_number() over (partition by category order by confidence desc, trace_id) > 3,
+            list_position(?::varchar[], category) nulls last, confidence desc, trace_id
+        limit {_EXAMPLES}""",
+        [categories],
+    )
+
+
+def _frame(rows: list[dict[str, Any]], columns: Sequence[str]) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(rows, columns=list(columns))
+    texts = {"slice", "label", "layer", "category", "step"}
+    return frame if rows else frame.astype({name: str if name in texts else float for name in columns})

@@ -1,0 +1,203 @@
+"""What `explain` found, and how it reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from misstep.analyses.display import Block, Displayed, Grid, Heading, between, counted, percent, points
+from misstep.diagnosis.taxonomy import describe
+from misstep.stats import wilson
+from misstep.stats.differences import Difference
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS = 5
+#: A shift in traffic that moves the overall rate by less than this is not worth a line.
+_NOTICEABLE = 0.001
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Explanation(Displayed):
+    """Print it, or show it in a notebook. Rates are failure rates, and differences are candidate minus baseline."""
+
+    #: ``worse``, ``better``, ``no material change`` or ``inconclusive``; None with no baseline.
+    verdict: str | None
+    confidence: float
+    #: A row of `failure_rate` for each ``side``.
+    rates: "pd.DataFrame"
+    difference: Difference | None
+    shared_tasks: int
+    #: The slices that survived, best first. ``slice`` is a filter for `where`, ``effect`` what the slice adds to
+    #: the overall rate, and ``explained`` that as a share of the difference or, with no baseline, of the rate.
+    slices: "pd.DataFrame"
+    #: The kinds of traffic whose share moved.
+    mix: "pd.DataFrame"
+    #: The parts of the difference that come from those shifts, and from like runs failing more often.
+    mix_effect: float
+    rate_effect: float
+    #: How each layer and each category moved, and at which step. With no baseline: the failures of the first slice.
+    layers: "pd.DataFrame"
+    causes: "pd.DataFrame"
+    #: Failed runs to read.
+    examples: "pd.DataFrame"
+    #: With no baseline, as `change_points` gives them.
+    change_points: "pd.DataFrame"
+    #: The names that were searched, and those that were not because they look like consequences.
+    conditions: list[str]
+    left_out: list[str]
+    #: What differs in (nearly) every run between the sides, with its commonest value on each.
+    confounded: dict[str, tuple[str, str]]
+
+    @property
+    def headline(self) -> str:
+        """The finding in a sentence or two."""
+        interval, first, last = f"{self.confidence:.0%} interval", self.rates.iloc[0], self.rates.iloc[-1]
+        if self.difference is None:
+            rate = f"The failure rate is {percent(last.rate)} ({interval} {between(last.low, last.high)})."
+            return f"{rate} {self._where_failures_gather()}"
+        estimate, low, high, *_ = self.difference
+        return (
+            f"{str(self.verdict).capitalize()}: the failure rate went from {percent(first.rate)} to "
+            f"{percent(last.rate)} ({points(estimate)} points, {interval} {points(low)} to {points(high)}). "
+            f"{self._where_it_changed()}"
+        ).strip()
+
+    @property
+    def _is_conclusive(self) -> bool:
+        return self.verdict in ("worse", "better")
+
+    def _where_failures_gather(self) -> str:
+        if not len(self.slices):
+            return "No slice fails more than the rest."
+        top = self.slices.iloc[0]
+        return (
+            f"Failures gather where {top.label}: {percent(top.rate)}, against {percent(top.rate_elsewhere)} elsewhere."
+        )
+
+    def _where_it_changed(self) -> str:
+        if self._is_conclusive and len(self.mix) and abs(self.mix_effect) > abs(self.rate_effect):
+            shift = self.mix.iloc[0]
+            return (
+                f"Most of that is a shift in traffic: runs where {shift.label} went from "
+                f"{percent(shift.share_baseline)} to {percent(shift.share_candidate)} of all."
+            )
+        if not len(self.slices):
+            return "No slice stands out from the rest." if self._is_conclusive and self.conditions else ""
+        top = self.slices.iloc[0]
+        rates = f"from {percent(top.rate_baseline)} to {percent(top.rate_candidate)}"
+        if self._is_conclusive and top.explained > 0:
+            part = "All" if top.explained >= 0.995 else f"{top.explained:.0%}"
+            return f"{part} of that is where {top.label}, which went {rates}."
+        return f"But where {top.label} it went {rates}."
+
+    def _blocks(self) -> Iterator[Block]:
+        yield self.headline
+        yield Grid(
+            ("", ">runs", ">failures", ">rate", ">interval", ">unknown", ">disputed"),
+            [
+                (r.side, f"{r.n:,}", f"{r.failures:,}", percent(r.rate), between(r.low, r.high), f"{r.unknown:,}", f"{r.disputed:,}")
+                for r in self.rates.itertuples()
+            ],
+        )  # fmt: skip
+        if self.difference is None:
+            yield from self._concentration()
+        else:
+            yield from self._caveats(self.difference)
+            yield from self._comparison()
+        if len(self.examples):
+            yield Heading("Runs to read")
+            yield from (f"{row.trace_id}: {row.evidence}" for row in self.examples.itertuples())
+        yield Heading("Searched")
+        yield ", ".join(self.conditions) or "Nothing: these runs were all given the same conditions."
+        if self.left_out:
+            yield f"Left out as consequences of a run: {', '.join(self.left_out)}. Name any in conditions= to search it."
+
+    def _caveats(self, difference: Difference) -> Iterator[Block]:
+        if difference.paired:
+            yield f"The difference is paired on {counted(self.shared_tasks, 'task')} that both sides ran."
+        if self.verdict == "inconclusive":
+            yield "These runs cannot tell a change from chance. runs_needed() says how many would."
+        if self.confounded:
+            changes = (f"{name} ({old} to {new})" for name, (old, new) in self.confounded.items())
+            yield f"Changed throughout, so no slice can tell them apart: {', '.join(changes)}."
+        low, high = wilson(self.rates.unknown, self.rates.unknown + self.rates.n, confidence=self.confidence)
+        if low.max() > high.min():
+            yield "The sides differ in their share of unknown outcomes, which the rates leave out."
+
+    def _comparison(self) -> Iterator[Block]:
+        if len(self.slices):
+            yield Heading("Where the rate changed")
+            yield Grid(
+                ("slice", ">runs", ">before", ">after", ">points (interval)", ">overall", ">q"),
+                [
+                    (row.label, f"{row.n_candidate:,}", *_change(row), points(row.effect), _chance(row.q_value))
+                    for row in self.slices.head(_ROWS).itertuples()
+                ],
+            )
+        yield Heading("Traffic")
+        shifts = self.mix[self.mix.effect.abs() >= _NOTICEABLE].head(_ROWS)
+        if len(shifts):
+            yield (
+                f"Shifts in the mix of traffic account for {points(self.mix_effect)} points, "
+                f"and changes in the rate of like runs for {points(self.rate_effect)}."
+            )
+            yield Grid(
+                ("slice", ">share before", ">share after", ">fails", ">overall"),
+                [
+                    (row.label, *map(percent, (row.share_baseline, row.share_candidate, row.rate)), points(row.effect))
+                    for row in shifts.itertuples()
+                ],
+            )
+        else:
+            yield "No shift in the mix of traffic accounts for any of the difference."
+        if len(moved := self.causes[self.causes.q_value <= 1 - self.confidence].head(_ROWS)):
+            yield Heading("Causes that moved, as shares of all runs")
+            yield Grid(
+                ("layer", "category", "step", ">before", ">after", ">points (interval)"),
+                [(*_cause(row), *_change(row)) for row in moved.itertuples()],
+            )
+        elif self._is_conclusive:
+            yield Heading("Causes")
+            yield "No one category moved by more than chance; .layers and .causes have them all."
+
+    def _concentration(self) -> Iterator[Block]:
+        if len(self.slices):
+            yield Heading("Where failures gather")
+            yield Grid(
+                ("slice", ">runs", ">rate", ">interval", ">elsewhere", ">q"),
+                [
+                    (r.label, f"{r.n:,}", percent(r.rate), between(r.low, r.high), percent(r.rate_elsewhere), _chance(r.q_value))
+                    for r in self.slices.head(_ROWS).itertuples()
+                ],
+            )  # fmt: skip
+        if len(self.causes):
+            yield Heading(f"Causes where {self.slices.label[0]}" if len(self.slices) else "Causes")
+            yield Grid(
+                ("layer", "category", "step", ">failures", ">share"),
+                [
+                    (*_cause(row), f"{row.failures:,}", percent(row.share))
+                    for row in self.causes.head(_ROWS).itertuples()
+                ],
+            )
+        yield Heading("Over time")
+        if not len(self.change_points):
+            yield "No change in the rate was found."
+        for change in self.change_points.itertuples():
+            yield (
+                f"The rate went from {percent(change.rate_before)} to {percent(change.rate_after)} at about "
+                f"{change.at:%Y-%m-%d %H:%M} UTC (between {change.earliest:%m-%d %H:%M} and {change.latest:%m-%d %H:%M})."
+            )
+
+
+def _cause(row: Any) -> tuple[str, str, str]:
+    return row.layer, describe(row.category).title, row.step if isinstance(row.step, str) else ""
+
+
+def _change(row: Any) -> tuple[str, str, str]:
+    interval = f"{points(row.difference)} ({points(row.low)} to {points(row.high)})"
+    return percent(row.rate_baseline), percent(row.rate_candidate), interval
+
+
+def _chance(probability: float) -> str:
+    return "<0.001" if probability < 0.001 else f"{probability:.3f}"

@@ -1,0 +1,166 @@
+"""Tests of many slices at once, each a column of a sparse matrix of observations.
+
+A slice is compared with itself in the baseline or, with no baseline, with everything outside it. Few slices hold
+enough clusters to measure their own dependence, so the correlation within a cluster is measured once, on all
+observations, and each slice's variance follows from how its observations fall into clusters.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from misstep.stats.differences import signed_root
+from misstep.stats.proportions import Codes, Floats, Mask, Tally, quotient
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+#: A slice is tested only if it has so many observations on each side, and so many of each outcome in all.
+_FEWEST = 5
+_SWEEPS = 3
+
+
+class Observations(NamedTuple):
+    failed: Mask
+    weight: Floats
+    #: Numbers from 0.
+    cluster: Codes
+    #: None if there is no baseline.
+    is_candidate: Mask | None = None
+    #: Kinds of traffic, numbered from 0, whose shares may differ between the sides. Their rates are allowed for.
+    stratum: Codes | None = None
+
+
+class Scores(NamedTuple):
+    """One value a slice in each field."""
+
+    testable: Mask
+    #: Of the slice against its comparison; positive if it fails more.
+    z: Floats
+    #: The weakest of the z-scores that a finding needs, or 0 if one of them points the wrong way.
+    z_required: Floats
+    #: What the slice adds to the overall rate.
+    effect: Floats
+
+
+class _Arms(NamedTuple):
+    """Two sets of observations for each slice. ``old_rate`` is what ``old`` would show with the traffic of ``new``."""
+
+    old: Tally
+    new: Tally
+    old_rate: Floats
+
+    @classmethod
+    def of(cls, old_sums: Floats, new_sums: Floats) -> "_Arms":
+        old, new = Tally(*old_sums[:-1]), Tally(*new_sums[:-1])
+        mix = quotient(new_sums[-1], new.weight) - quotient(old_sums[-1], old.weight)
+        return cls(old, new, np.clip(old.rate + mix, 0, 1))
+
+    @property
+    def change(self) -> Floats:
+        return self.new.rate - self.old_rate
+
+    @property
+    def spread(self) -> Floats:
+        """The variance of ``change`` if observations are independent, over that of one observation."""
+        return quotient(1, self.old.n_independent) + quotient(1, self.new.n_independent)
+
+    @property
+    def variance(self) -> Floats:
+        pooled = quotient(self.old.event_weight + self.new.event_weight, self.old.weight + self.new.weight)
+        return pooled * (1 - pooled) * self.spread
+
+
+class Scorer:
+    """Scores slices of ``data``. With two sides, changes are net of what shifts in ``conditions`` would bring."""
+
+    def __init__(self, data: Observations, conditions: Sequence[Codes]) -> None:
+        from scipy.sparse import csr_array
+
+        self.has_sides = data.is_candidate is not None
+        self.is_candidate = np.ones(len(data.failed), bool) if data.is_candidate is None else data.is_candidate
+        sides = [~self.is_candidate, self.is_candidate] if self.has_sides else [self.is_candidate]
+        strata = [] if data.stratum is None else [data.stratum]
+        expected = _additive_fit(data, [*conditions, *strata] if self.has_sides else [])
+
+        fields = np.column_stack([*Tally.of(data.failed, 1, data.weight), data.weight * expected])
+        self._fields = np.hstack([fields * side[:, None] for side in sides])
+        self._totals = self._fields.sum(axis=0)
+        self._candidate_weight = data.weight[self.is_candidate].sum()
+
+        self._within, self._across = _correlations(data, data.failed - expected, sides)
+        shape = len(data.failed), data.cluster.max() + 1
+        self._clusters = [
+            csr_array((data.weight[side], (np.flatnonzero(side), data.cluster[side])), shape=shape) for side in sides
+        ]
+        self._cluster_totals = self._clusters[-1].sum(axis=0)
+
+    def score(self, rows: Codes, members: "csr_array", *, among: Codes | None = None) -> Scores:
+        """``members`` has a column a slice, for ``rows`` only. The rest are the others ``among`` (by default, all)."""
+        inside = (members.T @ self._fields[rows]).T
+        totals = (self._totals if among is None else self._fields[among].sum(axis=0))[:, None]
+        outside = np.maximum(totals - inside, 0)
+        arms = _Arms.of(*np.split(inside, 2)) if self.has_sides else _Arms.of(outside, inside)
+        old, new = arms.old, arms.new
+        failures, n = (old.events + new.events, old.n + new.n) if self.has_sides else (new.events, np.inf)
+        testable = np.min([old.n, new.n, failures, n - failures], axis=0) >= _FEWEST
+
+        effect = self._design_effect(rows, members, arms, among) if self._within else 1.0
+        z = signed_root(arms.old_rate, old.n_independent / effect, new.rate, new.n_independent / effect)
+        required = np.maximum(z, 0)
+        if self.has_sides:
+            # A new level has taken the whole baseline, so the rest of the candidate is held against that too.
+            (old_rest, new_rest), old_totals = np.split(outside, 2), np.split(totals, 2)[0]
+            rest = _Arms.of(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
+            apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * effect), 0)
+            required = np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z))
+        return Scores(testable, z, required, arms.change * new.weight / self._candidate_weight)
+
+    def _design_effect(self, rows: Codes, members: "csr_array", arms: _Arms, among: Codes | None) -> Floats:
+        """Pairs of observations from one cluster add variance within an arm, and take it away across the two."""
+
+        def products(left: Any, right: Any) -> Floats:
+            return left.multiply(right).sum(axis=1)
+
+        slices = members.T.tocsr()
+        *others, new = (slices @ clusters[rows] for clusters in self._clusters)
+        new_new = products(new, new)
+        if self.has_sides:
+            old_old, old_new = products(others[0], others[0]), products(others[0], new)
+        else:
+            everything = self._cluster_totals if among is None else self._clusters[0][among].sum(axis=0)
+            old_new = new @ everything - new_new
+            old_old = everything @ everything - 2 * old_new - new_new
+        within = sum(
+            quotient(pairs - arm.squared_weight, arm.weight**2, 0)
+            for pairs, arm in ((old_old, arms.old), (new_new, arms.new))
+        )
+        across = 2 * quotient(old_new, arms.old.weight * arms.new.weight, 0)
+        return np.fmax(1 + (self._within * within - self._across * across) / arms.spread, 1 - self._across)
+
+
+def _additive_fit(data: Observations, factors: Sequence[Codes]) -> Floats:
+    """Each observation's chance of failing as a sum of one term a factor, whichever side it is on."""
+    residual = data.failed - np.average(data.failed, weights=data.weight)
+    levels = [codes + 1 for codes in factors]
+    for _ in range(_SWEEPS):
+        for level in levels:
+            residual -= quotient(np.bincount(level, data.weight * residual), np.bincount(level, data.weight), 0)[level]
+    return data.failed - residual
+
+
+def _correlations(data: Observations, residual: Floats, sides: Sequence[Mask]) -> tuple[float, float]:
+    """Between two observations of one cluster: on the same side, and on different sides."""
+    residual = residual - sum(side * np.average(residual[side], weights=data.weight[side]) for side in sides)
+    variance = np.average(residual**2, weights=data.weight)
+
+    def pair_sums(values: Floats) -> Floats:
+        sums = [np.bincount(data.cluster, values * side) for side in sides]
+        return np.array([np.sum(np.square(sums)) - values @ values, sums[0] @ sums[-1]])
+
+    pairs = pair_sums(data.weight)
+    pairs[pairs < 1e-9 * (data.weight @ data.weight)] = 0  # rounding, where no cluster has two observations
+    within, across = np.clip(quotient(pair_sums(data.weight * residual), variance * pairs), 0, 0.9)
+    within = float(np.nan_to_num(within, nan=np.nan_to_num(across)))
+    return within, float(np.fmin(across, within)) if len(sides) > 1 else within
