@@ -24,6 +24,11 @@ _settings_option = click.option(
 )
 
 
+def _comparison_options(command: Callable[..., None]) -> Callable[..., None]:
+    baseline = click.option("--baseline", metavar="SQL", help="The runs to compare with, as a condition on `traces`.")
+    return baseline(click.option("--candidate", metavar="SQL", help="The runs to compare.")(command))
+
+
 class _Failure(click.ClickException):
     exit_code = 2  # 1 is kept for `check`, so that a job can tell a regression from a mistake
 
@@ -120,6 +125,57 @@ def show(bench: "Workbench", trace_id: str, format_: str) -> None:
 
     write = {"tree": run_text.as_text, "story": run_text.as_story, "markdown": run_text.as_markdown}[format_]
     click.echo(write(run.read_run(bench, trace_id), max_rows=None))
+
+
+@main.command()
+@_on_workbench()
+@click.option("--output", "-o", default="report.html", show_default=True, help="A .html or .md file.")
+@_comparison_options
+@click.option("--title", help="The report's heading.")
+def report(bench: "Workbench", output: str, **options: str | None) -> None:
+    """Write a report that opens offline.
+
+    Example: misstep report --store week.misstep -o week.html
+    """
+    click.echo(f"Wrote {bench.report(output, **options)}")
+
+
+@main.command()
+@_on_workbench()
+@_comparison_options
+def check(bench: "Workbench", baseline: str | None, candidate: str | None) -> None:
+    """Test the thresholds in [checks]. Exits with 1 if one is crossed, and with 2 on a mistake.
+
+    Example: misstep check --store week.misstep --baseline "version = 'v7'" --candidate "version = 'v8'"
+    """
+    checks = bench.check(baseline, candidate)
+    click.echo(checks)
+    sys.exit(0 if checks.passed else 1)
+
+
+@main.command()
+@_on_workbench()
+@_comparison_options
+def explain(bench: "Workbench", baseline: str | None, candidate: str | None) -> None:
+    """Say whether the failure rate changed, where, and why.
+
+    Example: misstep explain --store week.misstep --baseline "version = 'v7'" --candidate "version = 'v8'"
+    """
+    click.echo(bench.explain(baseline, candidate))
+
+
+@main.command()
+@click.argument("file")
+@_store_option
+@_settings_option
+@click.option("--on", metavar="COLUMN", help="The column of trace ids, if its name is unusual.")
+@click.option("--outcome", metavar="COLUMN", help="The column of outcomes, if its name is unusual.")
+def join(file: str, store: str, settings: str | None, **columns: str | None) -> None:
+    """Add outcomes or attributes from a CSV, JSONL or Parquet file, by trace id.
+
+    Example: misstep join grades.csv --store week.misstep
+    """
+    click.echo(misstep.open(store, settings=settings).join(file, **columns))
 
 
 @main.command()

@@ -5,12 +5,13 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyarrow as pa
 
 from misstep import loading
-from misstep.analyses import rates, repeats, review_notes, search
+from misstep.analyses import overview, rates, repeats, review_notes, search
 from misstep.analyses import review as reviews
 from misstep.analyses.summary import summary
 from misstep.errors import LoadError, QueryError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from misstep.widgets.comparison import Comparison
+    from misstep.widgets.dashboard import Dashboard
     from misstep.widgets.review import Review
     from misstep.widgets.waterfall import Waterfall
 
@@ -57,6 +59,10 @@ class Workbench(Selection):
     pass_k = repeats.pass_k
     tasks = repeats.tasks
 
+    # What changed
+    releases = overview.releases
+    latest_change = overview.latest_change
+
     # Which runs
     find = search.find
 
@@ -83,6 +89,32 @@ class Workbench(Selection):
         return self.summary()._repr_html_()
 
     # Views. Widgets and charts are slow to import, so that waits until one is asked for.
+
+    def dashboard(self, *, tab: str = "overview") -> "Dashboard":
+        """Rates, causes, slices, tools and cost. A click on any mark narrows the runs, and on a run opens it."""
+        from misstep.widgets.dashboard import Dashboard
+
+        return Dashboard(self, tab=tab)
+
+    def report(
+        self,
+        path: PathLike = "report.html",
+        *,
+        baseline: str | None = None,
+        candidate: str | None = None,
+        title: str | None = None,
+    ) -> Path:
+        """Write a report that a lead can read in two minutes: one offline HTML file, or Markdown for ``.md``.
+
+        Args:
+            path: The file to write.
+            baseline: A filter for the runs to compare with. By default the latest change is found.
+            candidate: A filter for the runs to compare.
+            title: The heading.
+        """
+        from misstep import report
+
+        return report.write(self, path, baseline=baseline, candidate=candidate, title=title)
 
     def waterfall(self, trace_id: str | None = None) -> "Waterfall":
         """One run as a tree in time, opened on its root cause. Without an id, a clear example of a failure."""

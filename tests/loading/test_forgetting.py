@@ -84,6 +84,15 @@ def test_retention_drops_content_first_and_runs_later(bench, source, tmp_path):
         ]
 
 
+def test_rates_and_causes_outlive_the_content(samples):
+    bench = misstep.load(samples)
+    conclusions = "select trace_id, task_id, outcome, span_id, layer, category from traces left join failures using (trace_id) order by 1"
+    before = bench.rows(conclusions)
+    assert bench.where("true").delete(content_only=True) == 16
+    assert bench.diagnose().rows(conclusions) == before
+    assert b"above the order total" not in every_byte(bench.store.path)
+
+
 def test_an_export_holds_the_selection_and_opens_without_the_key(bench, tmp_path, monkeypatch):
     bench.label("run-new", layer="policy", note="look at this")
     bench.label("run-middle", note="note-on-middle")

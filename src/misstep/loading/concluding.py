@@ -7,12 +7,19 @@ from misstep.settings import Settings
 from misstep.sqltext import identifier, sql_file
 from misstep.store import Commit
 from misstep.store.catalog import create_table, create_view
-from misstep.tables import TEXT
+from misstep.tables import FAILURES, TEXT, TRACES
 
 #: Outcomes and attributes that were joined from another file. Like labels, they cannot be derived again.
 GRADES = pa.schema({"trace_id": TEXT, "outcome": TEXT, "attributes": TEXT})
+#: What had been concluded about runs whose content is deleted, so that old rates and causes do not shift.
+REMEMBERED = pa.schema(
+    [TRACES.schema.field(name) for name in ("trace_id", "suite", "task_id", "outcome", "outcome_source")]
+    + [FAILURES.schema.field(name) for name in ("span_id", "layer", "category", "confidence", "fix", "step")]
+)
+#: Each is applied to ``runs`` by the SQL file of its name, in this order.
+OVERRIDES = {"remembered": REMEMBERED, "grades": GRADES}
 #: Tables that a load keeps for itself. Every other table is a segment's, or was concluded from the segments.
-_OWN_TABLES = ("sources", "rejects", "grades", "deletions")
+_OWN_TABLES = ("sources", "rejects", "deletions", *OVERRIDES)
 _MEMORY_LIMIT = "1GB"
 
 
@@ -33,13 +40,18 @@ def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> No
             return
         for name in set(names) - set(concluded):
             create_view(con, identifier(name), commit.files(name))
-        if len(grades := commit.read("grades", GRADES)):
-            create_table(con, "grades", grades)
-            con.execute("alter view runs rename to recorded_runs")
-            con.execute(sql_file(__package__, "graded.sql"))
+        overrides = [name for name in OVERRIDES if name in commit.manifest.tables]
+        for name in overrides:
+            create_view(con, name, commit.files(name))
+            con.execute(f"alter view runs rename to runs_before_{name}")
+            con.execute(sql_file(__package__, f"{name}.sql"))
         if changed is None:
             con.execute("create view changed as select trace_id from runs")
         else:
             create_table(con, "changed", changed)
-        for name, rows in diagnosis.conclude(con, settings).items():
+        tables = diagnosis.conclude(con, settings)
+        if "remembered" in overrides:
+            causes = sql_file(__package__, "remembered_causes.sql")
+            tables["failures"] = engine.query(con, causes, failures=tables["failures"])
+        for name, rows in tables.items():
             commit.replace(name, rows)

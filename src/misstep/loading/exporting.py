@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.errors import StoreError
+from misstep.loading.concluding import OVERRIDES
 from misstep.loading.pipeline import rebuild, writing
 from misstep.loading.staging import Batch, run_sizes
 from misstep.loading.workers import workers
@@ -35,8 +36,8 @@ def export(source: Store, runs: pa.Table, target: Store, settings: Settings) -> 
             write_parquet(spans, files[0])
             write_parquet(events, files[1])
             batches.append(Batch(*files, run_sizes(spans, events), has_lone_model_call=False))
-        for file_id in manifest.tables.get("grades", []):
-            commit.replace("grades", chosen("grades", file_id))
+        for table in OVERRIDES.keys() & manifest.tables.keys():
+            commit.replace(table, chosen(table, manifest.tables[table][0]))
         rebuild(commit, settings, pool, batches=batches)
         # The passing runs that a diagnosis rests on may not be in the selection, so it is copied, not made again.
         for table in ("traces", "findings", "failures"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep import engine
-from misstep.loading.concluding import GRADES
+from misstep.loading.concluding import OVERRIDES, REMEMBERED
 from misstep.loading.grouping import DELETIONS
 from misstep.settings import Settings
 from misstep.sqltext import literal
@@ -29,14 +29,23 @@ class Retention(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def mark(commit: Commit, runs: pa.Table, what: What) -> None:
-    """Record that ``runs`` are deleted, which stage 2 obeys from now on, and drop what people added to them."""
+    """Record that ``runs`` are deleted, which stage 2 obeys from now on, and update what else is kept on them."""
     with engine.connect() as con:
         entries = f"select md5(trace_id) as run, {literal(what)} as what, now() as deleted_at from runs"
         added = engine.query(con, entries, runs=runs).cast(DELETIONS)
         commit.replace("deletions", pa.concat_tables([commit.read("deletions", DELETIONS), added]))
-        if what == "run" and len(grades := commit.read("grades", GRADES)):
-            kept = engine.query(con, "from grades anti join runs using (trace_id)", grades=grades, runs=runs)
-            commit.replace("grades", kept)
+        if what == "run":
+            for name in OVERRIDES.keys() & commit.manifest.tables.keys():
+                others = f"from {engine.parquet(commit.files(name))} anti join runs using (trace_id)"
+                commit.replace(name, engine.query(con, others, runs=runs))
+        elif commit.manifest.segments:
+            earlier = commit.read("remembered", REMEMBERED)
+            conclusions = f"""
+                select {", ".join(REMEMBERED.names)} from {engine.parquet(commit.files("traces"))}
+                left join {engine.parquet(commit.files("failures"))} using (trace_id)
+                semi join runs using (trace_id) anti join earlier using (trace_id)"""
+            added = engine.query(con, conclusions, runs=runs, earlier=earlier).cast(REMEMBERED)
+            commit.replace("remembered", pa.concat_tables([earlier, added]))
 
 
 def expire(commit: Commit, settings: Settings) -> pa.Table:

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep import diagnosis, engine, pricing
+from misstep import diagnosis, engine, pricing, redaction
 from misstep.loading import folding, merging
 from misstep.loading.grouping import Group, read_rows
 from misstep.loading.staging import run_sizes
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
 from misstep.store.folder import pending_file, write_parquet
-from misstep.tables import EVENTS, STORED_SPANS, TRACES, conform, with_columns
+from misstep.tables import EVENTS, STORED_SPANS, TRACES, conform, whole, with_columns
 
 
 class Segment(NamedTuple):
@@ -48,12 +48,21 @@ def build(
 
 def _gather(group: Group, files: list[Path], schema: pa.Schema) -> pa.Table:
     """The group's rows from each file in turn."""
-    ours = group.runs["trace_id"].combine_chunks()
+    ours = whole(group.runs["trace_id"])
     parts = []
     for rows in map(read_rows, files):
         wanted = pc.is_in(rows["trace_id"], ours)
         parts.append(conform(rows if pc.all(wanted).as_py() else rows.filter(wanted), schema))
-    return pa.concat_tables(parts)
+    return _without_deleted_content(pa.concat_tables(parts), group.runs)
+
+
+def _without_deleted_content(rows: pa.Table, runs: pa.Table) -> pa.Table:
+    emptied = runs["trace_id"].filter(runs["content_deleted"])
+    if not len(emptied):
+        return rows
+    # Each run is wholly on one side, so the order within it holds.
+    is_emptied = pc.is_in(rows["trace_id"], whole(emptied))
+    return pa.concat_tables([rows.filter(pc.invert(is_emptied)), redaction.without_content(rows.filter(is_emptied))])
 
 
 def _adopt(rows: pa.Table, adoptions: pa.Table) -> pa.Table:

@@ -13,5 +13,5 @@ select run.* replace (
     coalesce(try_cast(grade.attributes ->> 'weight' as double), run.weight) as weight,
     if(grade.attributes is null, run.attributes, json_merge_patch(run.attributes, grade.attributes)::varchar) as attributes
 )
-from recorded_runs as run
+from runs_before_grades as run
 left join grades as grade using (trace_id)

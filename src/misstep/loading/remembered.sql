@@ -1,0 +1,10 @@
+-- `runs`, one row per run as before, with what had been concluded about a run before its content was deleted.
+create view runs as
+select run.* replace (
+    coalesce(earlier.outcome, run.outcome) as outcome,
+    coalesce(earlier.outcome_source, run.outcome_source) as outcome_source,
+    coalesce(earlier.suite, run.suite) as suite,
+    coalesce(earlier.task_id, run.task_id) as task_id
+)
+from runs_before_remembered as run
+left join remembered as earlier using (trace_id)
