@@ -51,6 +51,8 @@ def tangled_run():
         call("tangled", "left", "root", "read_mail", {"box": "in"}, {"unread": 2}, 1, 3),
         call("tangled", "right", "root", "read_calendar", {"day": "Mon"}, {"events": 1}, 1.2, 4),
         call("tangled", "unfinished", "root", "read_news", {}, None, 6, None),
+        span("tangled", "http", "right", "GET", 1.3, 3),
+        span("tangled", "socket", "http", "connect", 1.3, 0.1),
         span("tangled", "lost", "never-arrived", "summarise", 7, 1),
         span("tangled", "hen", "egg", "hen", 8, 1),
         span("tangled", "egg", "hen", "egg", 8.2, 0.5),

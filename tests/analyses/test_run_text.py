@@ -4,6 +4,8 @@ from html.parser import HTMLParser
 
 import mistune
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import misstep
 from misstep.analyses.run import example_run, read_run
@@ -143,6 +145,12 @@ def test_a_brief_value_has_no_quotes_and_is_bounded():
 def test_ticks_are_round():
     assert Axis(0, 3300).ticks() == [0, 1000, 2000, 3000]
     assert Axis(7, 600_007).ticks() == [0, 300_000]
+
+
+@given(st.floats(1e-3, 1e11))
+def test_any_axis_has_a_few_ticks(length):
+    ticks = Axis(0, length).ticks()
+    assert 2 <= len(ticks) <= 4 and ticks[-1] < length
 
 
 def test_text_and_html_need_no_widgets():

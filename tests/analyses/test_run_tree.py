@@ -62,6 +62,11 @@ def test_durations_without_a_clock_are_laid_end_to_end():
     assert not any(s.parallel for s in tree)
 
 
+def test_one_time_for_the_whole_run_is_no_clock():
+    tree = arrange(steps(("root", None, timed(0, None)), ("a", "root"), ("b", "root")))
+    assert [(s.start, s.end) for s in tree] == [(0, 2), (0, 1), (1, 2)]
+
+
 def test_a_span_with_no_end_covers_its_children():
     tree = arrange(steps(("root", None, timed(0, None)), ("a", "root", timed(10, 30))))
     assert tree[0].end == 40

@@ -77,6 +77,13 @@ def test_folding(native):
     assert rows(view) == [0, 1, 2, 3]
 
 
+def test_plumbing_starts_folded_and_a_search_opens_it(awkward):
+    view = Waterfall(awkward, "tangled")
+    assert view.run.by_id["socket"].index not in rows(view) and view.run.by_id["http"].index in rows(view)
+    view.query = "socket"
+    assert view.run.by_id["socket"].index in rows(view)
+
+
 def test_search_finds_chinese_events_and_redacted_values(native):
     view = Waterfall(native, "clean")
     view.query = "帮我把"

@@ -71,8 +71,8 @@ class Run:
 
     @property
     def focus(self) -> Step:
-        """Where to start reading: the root cause, else the first divergence, else the first error, else the top."""
-        errors = (step for step in self.steps if step.failed)
+        """Where to start reading: the root cause, else the first divergence, else an error that mattered, else the top."""
+        errors = (step for step in self.steps if step.failed and self.verdict.trace["outcome"] != "success")
         return self.cause or self.diverges_at or next(errors, self.steps[0])
 
     def span(self, step: Step) -> Row:
@@ -81,8 +81,22 @@ class Run:
 
     def time_of(self, event: Row, step: Step) -> float:
         """Where an event lies on the time axis; at its step's end if it has no time."""
-        origin = self.verdict.trace["started_at"]
-        return (event["occurred_at"] - origin).total_seconds() * 1000 if origin and event["occurred_at"] else step.end
+        if self.clock != "recorded" or not event["occurred_at"]:
+            return step.end
+        return (event["occurred_at"] - self.verdict.trace["started_at"]).total_seconds() * 1000
+
+    def plumbing(self) -> set[int]:
+        """The outermost spans in which there is nothing but more plumbing, such as HTTP calls that went well."""
+        if not any(step.kind in ("model", "tool") for step in self.steps):
+            return set()
+        telling = {step.index for step in self.steps if self._tells(step)}
+        for step in reversed(self.steps):
+            if step.index in telling and step.parent is not None:
+                telling.add(step.parent)
+        return {s.index for s in self.steps if s.descendants and s.index not in telling and s.parent in telling}
+
+    def _tells(self, step: Step) -> bool:
+        return step.kind != "other" or step.failed or step.span_id in self.findings
 
     def ancestors(self, step: Step) -> Iterator[Step]:
         while step.parent is not None:
@@ -116,7 +130,8 @@ class Run:
         def remoteness(step: Step) -> float:
             if step.index in marks:
                 return -1
-            return 0.5 if step.index in notable else min(abs(step.index - anchor) for anchor in anchors)
+            distance = min(abs(step.index - anchor) for anchor in anchors)
+            return 0.5 if step.index in notable else distance * (1 if self._tells(step) else 50)
 
         kept = {step.index for step in sorted(steps, key=remoteness)[:limit]}
         shown: list[Step | int] = []

@@ -45,9 +45,11 @@ class Step:
 
 
 def clock_of(steps: Sequence[Step]) -> Clock:
-    if any(step.offset_ms is not None for step in steps):
+    """One time for a whole run, as some logs have, is no clock: it does not tell the steps apart."""
+    durations = any(step.duration_ms for step in steps)
+    if any(step.offset_ms for step in steps) or (durations and all(step.offset_ms == 0 for step in steps)):
         return "recorded"
-    return "durations" if any(step.duration_ms for step in steps) else "order"
+    return "durations" if durations else "order"
 
 
 def arrange(steps: Sequence[Step]) -> list[Step]:
@@ -116,6 +118,8 @@ def _place(ordered: list[Step]) -> None:
         return step.end
 
     for step in ordered:
+        if clock != "recorded":
+            step.offset_ms = None
         while len(enclosing) > step.depth:
             cursor = close()
         step.start = cursor = cursor if step.offset_ms is None else step.offset_ms

@@ -35,7 +35,7 @@ class Axis(NamedTuple):
         length = self.end - self.start
         unit = 3_600_000 if length > 9_000_000 else 60_000 if length > 150_000 else 1
         power = unit * 10 ** math.floor(math.log10(length / unit / 4))
-        gap = next(power * factor for factor in (1, 2, 2.5, 5, 10) if length / (power * factor) <= 3.8)
+        gap = power * next((factor for factor in (1, 2, 2.5, 5) if length <= 3.8 * power * factor), 10)
         return [tick * gap for tick in range(4) if tick * gap < 0.95 * length]
 
 

@@ -110,7 +110,7 @@ class Waterfall(Panel):
         with self._changing():
             self.run = read_run(self.bench, self.trace_id)
             self._found: list[Step] = []
-            self._fold(set())
+            self._fold(self.run.plumbing())
             self._fill_form()
             self._typed = self._preset = self.query = ""
             self.span_id = self.run.focus.span_id
