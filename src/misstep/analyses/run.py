@@ -1,6 +1,7 @@
 """One run, read once, with everything that its views need."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,14 +10,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.analyses.divergence import divergences
 from misstep.analyses.run_tree import Clock, Step, arrange, clock_of
 from misstep.errors import QueryError
-from misstep.sqltext import sql_file
+from misstep.sqltext import literal, sql_file
 from misstep.store import Selection
 
 Row = dict[str, Any]
 
-_SEARCHED = ("span_id", "name", "tool", "model", "version", "error_type", "error_message", "input", "output")
+_SEARCHED = (
+    *("span_id", "tool_call_id", "name", "tool", "model", "version"),
+    *("error_type", "error_message", "input", "output", "attributes"),
+)
 
 
 @dataclass
@@ -71,7 +76,7 @@ class Run:
 
     @property
     def focus(self) -> Step:
-        """Where to start reading: the root cause, else the first divergence, else an error that mattered, else the top."""
+        """Where to start reading: the root cause, the first divergence, an error that mattered, or the top."""
         errors = (step for step in self.steps if step.failed and self.verdict.trace["outcome"] != "success")
         return self.cause or self.diverges_at or next(errors, self.steps[0])
 
@@ -103,17 +108,12 @@ class Run:
             step = self.steps[step.parent]
             yield step
 
-    def search(self, *terms: str) -> list[Step]:
-        """The steps whose text, attributes or events hold any of ``terms``, in either case."""
-        holds = [
-            pc.match_substring(self.spans[column], term, ignore_case=True)
-            for column in (*_SEARCHED, "tool_call_id", "attributes")
-            for term in terms
-        ]
+    def search(self, pattern: str) -> list[Step]:
+        """The steps whose text, attributes or events match a regular expression, as made by `search.pattern`."""
+        holds = (pc.match_substring_regex(self.spans[column], pattern) for column in _SEARCHED)
         found = set(self.spans["span_id"].filter(functools.reduce(pc.or_kleene, holds)).to_pylist())
         for span_id, events in self.events.items():
-            text = " ".join(f"{event['type']} {event['attributes']}" for event in events).casefold()
-            if any(term.casefold() in text for term in terms):
+            if any(re.search(pattern, f"{event['type']} {event['attributes'] or ''}") for event in events):
                 found.add(span_id)
         return [step for step in self.steps if step.span_id in found]
 
@@ -168,7 +168,7 @@ def read_run(bench: Selection, trace_id: str | None = None) -> Run:
         spans,
         events=by_span("events", "order by occurred_at"),
         findings=by_span("findings", "order by recovered"),
-        divergence=None,
+        divergence=_divergence(whole, trace_id) if verdict.failure else None,
     )
 
 
@@ -187,3 +187,8 @@ def example_run(bench: Selection) -> str:
 
 def _rows(bench: Selection, table: str, trace_id: str, order: str = "") -> list[Row]:
     return bench.arrow(f"select * from {table} where trace_id = ? {order}", [trace_id]).to_pylist()
+
+
+def _divergence(bench: Selection, trace_id: str) -> Row | None:
+    found = divergences(bench, f"trace_id = {literal(trace_id)}").dropna(subset="span_id")
+    return next(iter(pa.Table.from_pandas(found).to_pylist()), None)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import traitlets
 
+from misstep.analyses import search
 from misstep.analyses.run import example_run, read_run, read_verdict
 from misstep.analyses.run_content import category_named
 from misstep.analyses.run_text import as_markdown, as_story, as_text
@@ -130,7 +131,7 @@ class Waterfall(Panel):
             text = self.query.strip()
             if self.query != self._typed:  # redrawing the box under the user's fingers would lose letters
                 self._preset = self.query
-            self._found = self.run.search(*self.bench.redactor.search_terms(text)) if text else []
+            self._found = self.run.search(search.pattern(self.bench, text)) if text else []
             if self._found and self._selected not in self._found:
                 self.span_id = self._found[0].span_id
 
