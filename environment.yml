@@ -25,8 +25,7 @@ dependencies:
   - statsmodels>=0.14
   - tqdm>=4.66
   - vl-convert-python>=1.9
-  - genai-prices
   - opentelemetry-proto>=1.30
   - pip
   - pip:
-      - --editable .
+      - --editable . # brings genai-prices too

@@ -61,6 +61,8 @@ def _on_workbench(*arguments: str) -> Callable[[Callable[..., None]], Callable[.
         @_settings_option
         @functools.wraps(command)
         def run(words: tuple[str, ...], store: str, where: str | None, settings: str | None, **options: Any) -> None:
+            if "output" in options and words and words[-1].lower().endswith((".html", ".md")):
+                words, options["output"] = words[:-1], words[-1]
             count = len(words) - len(arguments)
             if count < 0:
                 raise click.UsageError(f"Missing {' '.join(arguments)}.")
@@ -129,7 +131,9 @@ def show(bench: "Workbench", trace_id: str, format_: str) -> None:
 
 @main.command()
 @_on_workbench()
-@click.option("--output", "-o", default="report.html", show_default=True, help="A .html or .md file.")
+@click.option(
+    "--output", "-o", default="report.html", show_default=True, help="A .html or .md file; -o may be left out."
+)
 @_comparison_options
 @click.option("--title", help="The report's heading.")
 def report(bench: "Workbench", output: str, **options: str | None) -> None:

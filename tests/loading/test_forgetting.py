@@ -86,7 +86,8 @@ def test_retention_drops_content_first_and_runs_later(bench, source, tmp_path):
 
 def test_rates_and_causes_outlive_the_content(samples):
     bench = misstep.load(samples)
-    conclusions = "select trace_id, task_id, outcome, span_id, layer, category from traces left join failures using (trace_id) order by 1"
+    conclusions = """select trace_id, task_id, outcome, span_id, layer, category
+                     from traces left join failures using (trace_id) order by 1"""
     before = bench.rows(conclusions)
     assert bench.where("true").delete(content_only=True) == 16
     assert bench.diagnose().rows(conclusions) == before

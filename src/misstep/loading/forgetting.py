@@ -41,8 +41,8 @@ def mark(commit: Commit, runs: pa.Table, what: What) -> None:
         elif commit.manifest.segments:
             earlier = commit.read("remembered", REMEMBERED)
             conclusions = f"""
-                select {", ".join(REMEMBERED.names)} from {engine.parquet(commit.files("traces"))}
-                left join {engine.parquet(commit.files("failures"))} using (trace_id)
+                select {", ".join(REMEMBERED.names)} from {engine.parquet(commit.files("traces"))} as traces
+                left join {engine.parquet(commit.files("failures"))} as failures using (trace_id)
                 semi join runs using (trace_id) anti join earlier using (trace_id)"""
             added = engine.query(con, conclusions, runs=runs, earlier=earlier).cast(REMEMBERED)
             commit.replace("remembered", pa.concat_tables([earlier, added]))
