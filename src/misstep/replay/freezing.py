@@ -75,7 +75,8 @@ class Freezer:
                 run.sampling = run.sampling or dict(_sampling(attributes | _object(span["input"])))
                 if not has_user_spans:
                     said = [message.text for message in _prompt(span) if message.role == "user" and message.text]
-                    if heard and said[: len(heard)] == heard:  # the same conversation, gone on
+                    # Only a reply gets an answer. What follows a tool call is its result, whichever role it has.
+                    if heard and said[: len(heard)] == heard and not isinstance(run.steps[-1], Call):
                         run.steps += [User(text=text) for text in said[len(heard) :]]
                     heard = said or heard
             if step := self._step(run, span, attributes):
@@ -154,7 +155,8 @@ def _owners(spans: list[Row]) -> dict[str, str]:
     waiting = [span for span in spans if span["parent_id"] not in known]
     while waiting:
         span = waiting.pop()
-        owner = owners.get(span["span_id"]) or (span["span_id"] if span["kind"] in _OPAQUE else None)
+        opaque = span["kind"] in _OPAQUE and span["parent_id"] in known  # a root, such as a test harness, hides nothing
+        owner = owners.get(span["span_id"]) or (span["span_id"] if opaque else None)
         for child in children.get(span["span_id"], ()):
             if owner:
                 owners[child["span_id"]] = owner
@@ -182,7 +184,7 @@ def _sampling(attributes: Row) -> Iterator[tuple[str, Any]]:
     """SDKs record these as attributes of their own, or together in one object."""
     for key, value in attributes.items():
         for name, setting in (_object(value) or {key: value}).items():
-            if (found := _SAMPLING.search(name)) and setting is not None:
+            if (found := _SAMPLING.search(name)) and decode_if_json(setting) not in (None, "", []):
                 yield re.sub(r"(?<=[a-z])(?=[A-Z])", "_", found[1]).lower(), setting
 
 
