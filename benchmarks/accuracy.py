@@ -136,7 +136,7 @@ def report_airline(options: argparse.Namespace) -> None:
         print(f"Airline, {outcome}, compared with the {reference}: said to diverge", share(group["diverges"]))
     if options.misses:
         print(
-            runs[runs["diverges"] == (runs["outcome"] == "success")][
+            runs[(runs["diverges"] == (runs["outcome"] == "success")) & (runs["reference"] == "same task")][
                 ["trace_id", "outcome", "reference", "detail"]
             ].to_string()
         )

@@ -4,7 +4,6 @@ The longest common subsequence of the two is the backbone. What is left over is 
 another time, the same tool with other arguments, a failed attempt, and another tool in a missing one's place.
 """
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from rapidfuzz.distance import LCSseq
 from misstep.diagnosis import values
 from misstep.diagnosis.runs import Run, Step
 from misstep.diagnosis.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard, Token
+from misstep.diagnosis.vocabulary import declines
 
 SAME = "same"
 OTHER_TOOL, OTHER_ARGUMENT, OTHER_RESULT = "other tool", "other argument", "other result"
@@ -22,7 +22,6 @@ MISSING, EXTRA = "missing step", "extra step"
 
 #: A leftover is tried against so many others, which keeps long runs linear.
 _REACH = 12
-DECLINES = re.compile(r"(?i)unfortunately|unable|cannot|can.t|could not|couldn.t|not (possible|able|allowed)|无法|抱歉")
 
 
 @dataclass(slots=True, eq=False)
@@ -78,7 +77,7 @@ class Alignment:
     @cached_property
     def _went_ahead(self) -> dict[Pair, Step]:
         # In a conversation the user decides the order of changes, so a later one does not rely on an earlier one.
-        is_conversation = sum(step.kind == "user" for step in self.run.steps) > 1 and self.standard.support < 4
+        is_conversation = self.run.is_conversation and self.standard.support < 4
         found, ahead = {}, None
         for pair in reversed(self.pairs):
             if pair.step and pair.other and pair.step.role != "read":
@@ -89,14 +88,17 @@ class Alignment:
 
     @cached_property
     def _gave_up(self) -> Step:
-        """A closing hand-off, else the reply that declined, else the last one."""
+        """A closing hand-off, else the final reply. In a conversation that one only says goodbye, so the one is taken
+        that last declined, or else that reported the last change."""
         run = self.run
         if run.calls and run.calls[-1].role == "handoff":
             return run.calls[-1]
-        done = max((call.position for call in run.calls), default=-1)
-        closing = [step for step in run.steps if step.position > done and step.kind in ("model", "plan")]
-        declined = (step for step in closing if DECLINES.search(step.output or ""))
-        return next(declined, None) or (closing or run.calls or run.steps)[-1]
+        done = run.calls[-1].position if run.calls else -1
+        closing = [step for step in run.steps if step.position > done and step.kind == "model"]
+        if closing and run.is_conversation:
+            reported = closing[0] if run.calls and run.calls[-1].role == "write" else closing[-1]
+            return next((step for step in reversed(closing) if declines(step.output)), reported)
+        return (closing or run.calls or run.steps)[-1]
 
 
 def closest(run: Run, standard: Standard) -> Alignment:
@@ -134,19 +136,24 @@ def compare(run: Run, passing: Standard | None, expected: Standard | None) -> Al
 
 
 def align(run: Run, reference: Run, standard: Standard) -> Alignment:
-    ours, theirs = run.successes, reference.successes
-    codes: dict[Token, int] = {}
-    left, right = ([codes.setdefault(standard.token(call), len(codes)) for call in calls] for calls in (ours, theirs))
-    backbone = {
-        ours[block.a + offset]: theirs[block.b + offset]
-        for block in LCSseq.editops(left, right).as_matching_blocks()
-        for offset in range(block.size)
-    }
+    backbone = _backbone(run.successes, reference.successes, standard)
     matched = backbone | _pair_leftovers(run, reference, backbone, standard)
     pairs = [_judge(call, matched.get(call), standard) for call in run.calls]
     _compare_results(pairs, run, reference, standard)
     _check_order(pairs, backbone, standard)
-    return Alignment(run, reference, standard, _with_missing(pairs, theirs, standard))
+    return Alignment(run, reference, standard, _with_missing(pairs, reference.successes, standard))
+
+
+def _backbone(ours: list[Step], theirs: list[Step], standard: Standard) -> dict[Step, Step]:
+    """A longest common subsequence, on our earliest calls: of two equal ones, the second is the extra one."""
+    codes: dict[Token, int] = {}
+    left, right = ([codes.setdefault(standard.token(call), len(codes)) for call in calls] for calls in (ours, theirs))
+    matched, place = {}, -1
+    for block in LCSseq.editops(left, right).as_matching_blocks():
+        for index in range(block.b, block.b + block.size):
+            place = left.index(right[index], place + 1)
+            matched[ours[place]] = theirs[index]
+    return matched
 
 
 def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standard: Standard) -> dict[Step, Step]:
@@ -184,16 +191,15 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
         return 1 + sum(ours.get(field) == bag for field, bag in theirs.items())
 
     def stand_in(call: Step, other: Step) -> float:
-        if standard.missing(other) != Harm.SURE or call.role == "handoff":
+        # A tool that did its own work in this run, or in the references, is not standing in for another.
+        has_own_place = call.name in run.tools if call.failed else standard.uses(call.name)
+        if has_own_place or call.role == "handoff" or standard.missing(other) != Harm.SURE:
             return 0
-        shared = _identifiers(call) & _identifiers(other)
         if other.role in ("write", "message"):
-            harmless = call.role == "read" or not (call.failed or standard.extra(call))
-            return (
-                0 if harmless or (_identifiers(call) and not shared and standard.sort == EXPECTED) else 1 + len(shared)
-            )
-        # Any read might stand in for a missing one. Only a tool that passing runs never use is suspect.
-        return 0 if call.name in standard.known or standard.uses(call.name) else 1 + len(shared)
+            suspect = call.role != "read" and (call.failed or standard.extra(call) > Harm.NONE)
+        else:  # any read might stand in for a missing one, unless passing runs use it too
+            suspect = call.name not in standard.known and not standard.uses(call.name)
+        return suspect and 1 + len(_identifiers(call) & _identifiers(other))
 
     pair_off(standard.token, lambda call, other: 1, failed=False)
     pair_off(lambda call: call.name, same_tool, failed=False)
@@ -215,8 +221,10 @@ def _judge(call: Step, other: Step | None, standard: Standard) -> Pair:
         return Pair(call, other, OTHER_TOOL, Harm.SURE)
     if standard.token(call) != standard.token(other) and call.input is not None:
         ours, theirs = values.bags(call.input), values.bags(other.input)
-        differing = [field for field, bag in theirs.items() if ours.get(field, ("",)) != bag]
-        # An argument that the reference leaves out counts, unless it only spells out more of a nested record.
+        # An argument that one side leaves out counts, unless the other only spells out more of a nested record.
+        described = {field.rpartition(".")[0] for field in ours} - {""}
+        stated = (field for field in theirs if field in ours or field.rpartition(".")[0] not in described)
+        differing = [field for field in stated if ours.get(field, ("",)) != theirs[field]]
         if standard.sort != EXPECTED:
             differing += [field for field, bag in ours.items() if field not in theirs and "." not in field and any(bag)]
         if fields := tuple(field for field in differing if not standard.is_free(other, field)):

@@ -4,14 +4,11 @@ import re
 from collections.abc import Iterator
 
 from misstep.diagnosis import values, wording
-from misstep.diagnosis.alignment import DECLINES, Alignment
-from misstep.diagnosis.runs import Run, Step, Utterance
+from misstep.diagnosis.alignment import Alignment
+from misstep.diagnosis.runs import Run, Utterance
 from misstep.diagnosis.standard import EXPECTED, SAME_TASK, Standard
 from misstep.diagnosis.suspects import CONVINCING, Suspect
-
-
-def declines(step: Step) -> bool:
-    return step.kind == "model" and DECLINES.search(step.output or "") is not None
+from misstep.diagnosis.vocabulary import declines
 
 
 def unsaid(run: Run) -> list[str]:
@@ -44,20 +41,17 @@ def _mistaken_for(run: Run, wanted: str) -> tuple[Utterance, str] | None:
         # Numbered lists and quoted details are full of small numbers that answer nothing.
         for fact in values.facts(re.sub(r"(?m)^\s*(\d+\.|-) .*$", "", reply.text)):
             if is_quantity and re.fullmatch(r"[\d.]+", fact) and fact.count(".") == wanted.count("."):
-                if abs(float(fact) - float(wanted)) <= float(wanted) / 5 and not _in_results(run, fact, quantity=True):
+                if abs(float(fact) - float(wanted)) <= float(wanted) / 5 and not _was_read(run, fact):
                     return reply, fact
             elif not is_quantity and values.form(fact) == values.form(wanted):
                 return reply, fact
     return None
 
 
-def _in_results(run: Run, fact: str, *, quantity: bool) -> bool:
-    """Whether an amount was read rather than worked out. A small count is in any result by chance."""
-    return (
-        quantity
-        and len(fact) > 3
-        and any(fact in (call.output or "") for call in run.successes if len(call.output or "") > 20)
-    )
+def _was_read(run: Run, amount: str) -> bool:
+    """Whether an amount stood in a record, rather than being worked out. A small count is in any record by chance."""
+    records = (call.output for call in run.successes if call.output and call.output.startswith(("{", "[")))
+    return len(amount) > 3 and any(amount in record for record in records)
 
 
 def open_question(run: Run) -> Iterator[Suspect]:
@@ -75,7 +69,7 @@ def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
         return
     reply, usual = run.answer, [set(values.facts(final.text)) for final in finals if final]
     stated = {fact for said in run.replies for fact in values.facts(said.text)}
-    is_single = len(run.requests) <= 1
+    is_single = not run.is_conversation
     if standard.sort == SAME_TASK and (is_single or standard.support > 1):
         # With one passing run to go by, a figure counts only if this run saw it too: it may be a receipt number.
         common = {fact for fact in set.intersection(*usual) if standard.support > 1 or _was_seen(run, fact)}
@@ -87,11 +81,7 @@ def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
             yield Suspect(reply.position, "wrong_answer", evidence, 0.5 if is_single else 0.3)
     if is_single and (wrong := _unseen(run)) and not any(_unseen(reference.run) for reference in standard.references):
         yield Suspect(reply.position, "wrong_answer", f"The answer says {wrong[0]}, which no result had given.", 0.7)
-    if (
-        reply.step
-        and declines(reply.step)
-        and not any(final.step and declines(final.step) for final in finals if final)
-    ):
+    if declines(reply.text) and not any(declines(final.text) for final in finals if final):
         yield Suspect(reply.position, "gave_up", "The calls went as in passing runs, but the answer declines.", 0.4)
 
 
@@ -118,7 +108,7 @@ def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Ite
         return
     elif any(_gist(run) == _gist(other.run) for other in standard.references):
         grounds, confidence = f"did and said the same as passing run {reference.trace_id}", 0.8
-    elif len(run.requests) <= 1 and (any(call.role != "read" for call in run.calls) or _states_facts(run)):
+    elif not run.is_conversation and (any(call.role != "read" for call in run.calls) or _states_facts(run)):
         grounds, confidence = f"made the same calls as passing run {reference.trace_id}", 0.55
     else:
         return

@@ -6,6 +6,7 @@ is the cause; failing that, the likeliest; and where the run did all that passin
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from misstep.diagnosis import answers, provenance, values, wording
@@ -13,7 +14,8 @@ from misstep.diagnosis.alignment import EXTRA, OTHER_ARGUMENT, OTHER_RESULT, OTH
 from misstep.diagnosis.habits import ANYWHERE, Habits
 from misstep.diagnosis.runs import Run, Step
 from misstep.diagnosis.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard
-from misstep.diagnosis.suspects import CONVINCING, Suspect, likeliest
+from misstep.diagnosis.suspects import CONVINCING, WORTH_SAYING, Suspect, likeliest
+from misstep.diagnosis.vocabulary import claims_success, declines
 
 #: Errors that a careful agent meets in passing runs too. They count only if they kept a needed step from happening.
 _EVERYDAY_ERRORS = ("invalid_call", "tool_error", "bad_value", "invented_argument", "unknown_tool")
@@ -27,26 +29,30 @@ class Case(NamedTuple):
     signs: Sequence[Suspect]
     passing: Standard | None
     known: Habits
+    hidden: provenance.Pseudonyms
     #: The position of the span that holds a grader's fail, if that is what failed the run.
-    verdict: int | None = None
-    ended_normally: bool = True
+    verdict: int | None
+    ended_normally: bool
 
 
 def root_cause(case: Case) -> Suspect | None:
     run, signs = case.run, list(case.signs)
-    alignment = compare(run, case.passing, Standard.expected(run, case.known))
-    suspects = list(_unfounded_arguments(run, case.passing, case.known))
+    expected = Standard.expected(run, case.known)
+    alignment = compare(run, case.passing, expected)
+    suspects: list[Suspect | None] = []
     if alignment and (pair := _decisive(alignment)):
         signs = [_weighed(sign, alignment, pair) for sign in signs]
-        excused = not case.ended_normally or any(not sign.recovered and sign.confidence >= CONVINCING for sign in signs)
-        if not (alignment.is_trailing(pair) and excused):
-            suspects.extend(_blame(alignment, pair))
+        explained = not case.ended_normally or any(sign.is_convincing for sign in signs)
+        if not (alignment.is_trailing(pair) and explained):
+            suspects.append(_blame(alignment, pair, case.hidden))
+    if expected is None:
+        suspects += _unfounded_arguments(run, case.passing, case.known)
     if case.ended_normally:
-        suspects.extend(answers.omissions(run))
-    if cause := likeliest([*signs, *suspects]):
-        if cause.confidence >= CONVINCING or not alignment or alignment.first:
-            return cause
-    return likeliest([*filter(None, [cause]), *_last_resorts(case, alignment)])
+        suspects += answers.omissions(run)
+    cause = likeliest([*signs, *suspects])
+    if (cause and cause.is_convincing) or not case.ended_normally:
+        return cause
+    return likeliest([cause, *_last_resorts(case, alignment)])
 
 
 def _decisive(alignment: Alignment) -> Pair | None:
@@ -68,7 +74,7 @@ def _decisive(alignment: Alignment) -> Pair | None:
 
 def _weighed(sign: Suspect, alignment: Alignment, first: Pair) -> Suspect:
     """A detector's suspect in the light of the alignment."""
-    if not sign.confidence or not alignment.standard.alike:
+    if sign.confidence < WORTH_SAYING or not alignment.standard.alike:
         return sign
     needed = {pair.step.position for pair in alignment.pairs if pair.step and pair.other and pair.harm == Harm.SURE}
     if sign.shown_at in needed and sign.is_error:
@@ -84,40 +90,41 @@ def _weighed(sign: Suspect, alignment: Alignment, first: Pair) -> Suspect:
     return sign
 
 
-def _blame(alignment: Alignment, pair: Pair) -> Iterator[Suspect]:
+def _blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Suspect | None:
     """Whose fault a difference is. Another action points at policy or the user; another observation at the world."""
-    run, place, evidence = alignment.run, alignment.place(pair), wording.describe(alignment, pair)
+    run, place = alignment.run, alignment.place(pair)
     confidence = _trust(alignment) if pair.harm == Harm.SURE else 0.4
 
-    def suspect(category: str, step: Step = place, more: str = "") -> Suspect:
-        return Suspect(
-            step.position, category, f"{more} {evidence}".strip(), confidence, reference=alignment.reference.trace_id
-        )
+    def suspect(category: str, step: Step = place, preface: str = "", about: Pair = pair) -> Suspect:
+        evidence = f"{preface} {wording.describe(alignment, about)}".strip()
+        return Suspect(step.position, category, evidence, confidence, reference=alignment.reference.trace_id)
 
     if pair.kind == OTHER_RESULT:
-        if category := _changed_world(alignment, pair):
-            yield suspect(category)._replace(confidence=min(confidence, 0.75))
-    elif lacking := _never_stated(alignment, pair):
-        opening = run.requests[0].step or place
-        yield suspect("unclear_request", opening, f"The request gave no {lacking}, which passing runs were told.")
-    elif pair.kind == OTHER_ARGUMENT:
-        if turn := _users_choice(run, pair):
-            category = "bad_value" if place.failed or len(run.requests) == 1 else "wrong_request"
-            yield suspect(category, turn.step or place, "The user asked for it:")
-        else:
-            yield suspect("wrong_argument")
-    elif pair.kind == OTHER_TOOL:
-        yield suspect("wrong_tool")
-    elif pair.kind == EXTRA:
-        yield suspect("gave_up" if place.role == "handoff" else "extra_action")
-    elif pair.overtaken_by:
-        yield suspect("wrong_order")
-    elif not alignment.is_trailing(pair):
-        yield suspect("skipped_step")
-    elif last_word := _unanswered_go_ahead(run):
-        yield suspect("cut_short", last_word, "The run ended on the user's go-ahead, before the agent could act.")
-    else:
-        yield suspect("gave_up" if place.role == "handoff" or answers.declines(place) else "skipped_step")
+        category = _changed_world(alignment, pair)
+        return suspect(category)._replace(confidence=min(confidence, 0.75)) if category else None
+    if lacking := _never_stated(alignment, pair):
+        return suspect("unclear_request", run.requests[0].step or place, f"The user never gave the {lacking}.")
+    if pair.kind == OTHER_ARGUMENT:
+        if not (choice := _users_choice(run, pair, hidden)):
+            return suspect("wrong_argument")
+        turn, field = choice
+        category = "wrong_request" if run.is_conversation else "bad_value"
+        return suspect(category, turn.step or place, "The user asked for it:", replace(pair, fields=(field,)))
+    if pair.kind == OTHER_TOOL:
+        return suspect("wrong_tool")
+    if pair.overtaken_by:
+        return suspect("wrong_order")
+    if place.role == "handoff":
+        return suspect("gave_up")
+    if pair.kind == EXTRA:
+        return suspect("extra_action")
+    if not alignment.is_trailing(pair):
+        return suspect("skipped_step")
+    if last_word := _unanswered_go_ahead(run):
+        return suspect("cut_short", last_word, "The run ended on the user's go-ahead, before the agent could act.")
+    if claims_success(place.output) and not any(call.role == "write" for call in run.successes):
+        return suspect("unsupported_claim", preface="The answer reports success.")
+    return suspect("gave_up" if declines(place.output) else "skipped_step")
 
 
 def _trust(alignment: Alignment) -> float:
@@ -126,9 +133,9 @@ def _trust(alignment: Alignment) -> float:
     if not standard.alike:
         return 0.3
     # A conversation offers many turns to blame, and its user may have asked for something else this time.
-    if len(alignment.run.requests) > 2 or standard.sort == SIMILAR:
+    if alignment.run.is_conversation or standard.sort == SIMILAR:
         return CONVINCING
-    return 0.9 if standard.sort == EXPECTED or standard.support >= 3 else 0.8
+    return 0.9 if standard.sort == EXPECTED or standard.support >= 2 else 0.8
 
 
 def _changed_world(alignment: Alignment, pair: Pair) -> str | None:
@@ -149,26 +156,32 @@ def _changed_world(alignment: Alignment, pair: Pair) -> str | None:
     return "wrong_result" if call.version != other.version else "data_changed"
 
 
-def _users_choice(run: Run, pair: Pair) -> provenance.Utterance | None:
+def _users_choice(run: Run, pair: Pair, hidden: provenance.Pseudonyms) -> tuple[provenance.Utterance, str] | None:
+    """The last turn in which the user chose a value that differs, and its field."""
     assert pair.step
+    choices = []
     for field in pair.fields:
-        ours, theirs = (set(values.bag(side)) for side in pair.values(field))
-        if turn := provenance.asked_for(run, pair.step, ours - theirs, theirs - ours, ours & theirs):
-            return turn
-    return None
+        ours, theirs = (
+            {part for value in values.bag(side) for part in values.parts(value)} for side in pair.values(field)
+        )
+        if turn := provenance.asked_for(run, pair.step, ours - theirs, theirs - ours, ours & theirs, hidden):
+            choices.append((turn, field))
+    return max(choices, key=lambda choice: choice[0].position, default=None)
 
 
 def _never_stated(alignment: Alignment, pair: Pair) -> str | None:
-    """An argument that the reference took from its user, when this run's only request has nothing like it."""
+    """An argument that the reference took from its user's request, when this run's user said nothing like it."""
     run, reference = alignment.run, alignment.reference
-    if len(run.requests) != 1 or not pair.other or not alignment.standard.alike:
+    if not (run.requests and reference.requests and pair.other and alignment.standard.alike) or run.is_conversation:
         return None
-    stated = {values.form(fact) for fact in values.facts(run.requests[0].text)}
-    for call in reference.successes:
+    stated = {values.form(fact) for turn in run.requests for fact in values.facts(turn.text)}
+    told = {
+        fact for fact in values.facts(reference.requests[0].text) if len(fact) > 2 and values.form(fact) not in stated
+    }
+    for call in reference.successes if told else ():
         for field, bag in values.bags(call.input).items():
-            fact = bag[0].lstrip("#$")
-            told = (values.facts(turn.text) for turn in reference.requests[:1])
-            if len(fact) > 2 and any(fact in facts for facts in told) and values.form(fact) not in stated:
+            # A run that found the value out by itself was not held back by the request.
+            if bag[0].lstrip("#$") in told and not any(bag[0] in (own.input or "").lower() for own in run.successes):
                 return field or "value"
     return None
 
@@ -182,7 +195,12 @@ def _unanswered_go_ahead(run: Run) -> Step | None:
 def _unfounded_arguments(run: Run, passing: Standard | None, known: Habits) -> Iterator[Suspect]:
     """Arguments that no reference can vouch for, and that did not come from where passing runs always take them."""
     for call in run.calls:
-        if call.name not in known or (call.failed and call.name in run.tools):
+        # In a conversation much is looked up in passing, and paraphrased; only what was changed counts there.
+        if (
+            call.name not in known
+            or (call.failed and call.name in run.tools)
+            or (run.is_conversation and call.role == "read")
+        ):
             continue
         for field, source in known[call.name].sources.items():
             members = values.fields(call.input).get(field)
@@ -197,7 +215,7 @@ def _unfounded_arguments(run: Run, passing: Standard | None, known: Habits) -> I
             if offered := _offered(run, call, source):
                 evidence = f"{name} was {value}; {wording.had_given(source)} {offered}, which is where passing runs take it from."
                 yield Suspect(call.position, "wrong_argument", evidence, 0.8)
-            elif not found:
+            elif not found and not value.replace(" ", "").isalpha():  # a word may be the user's, put another way
                 evidence = f"{name} was {value}, which came from nowhere; passing runs take it from {source}."
                 yield Suspect(call.position, "invented_argument", evidence, 0.7)
 
@@ -211,17 +229,16 @@ def _offered(run: Run, call: Step, source: str) -> str | None:
     return None
 
 
-def _last_resorts(case: Case, alignment: Alignment | None) -> Iterator[Suspect]:
+def _last_resorts(case: Case, alignment: Alignment | None) -> Iterator[Suspect | None]:
     """Weaker evidence, for a run whose calls show nothing that is surely wrong."""
-    if not case.ended_normally:
-        return
-    if alignment is None or alignment.first:
+    if alignment is None or not alignment.standard.alike:
         yield from answers.open_question(case.run)
+    if alignment is None or alignment.first or not alignment.standard.alike:
         return
     doubts = alignment.differences(Harm.DOUBTFUL)
-    for pair in doubts[:1]:
-        yield from _blame(alignment, pair)
     flaws = list(answers.departures(case.run, alignment.standard))
     yield from flaws
-    if case.verdict is not None and not flaws and all(sign.recovered or not sign.confidence for sign in case.signs):
+    if doubts:
+        yield _blame(alignment, doubts[0], case.hidden)
+    if case.verdict is not None and not flaws and likeliest(case.signs) is None:
         yield from answers.unjust_verdict(alignment, case.verdict, doubted=bool(doubts))

@@ -19,6 +19,7 @@ from misstep.diagnosis.standard import Harm, Standard
 from misstep.diagnosis.suspects import Suspect
 from misstep.diagnosis.taxonomy import CATEGORIES, UNKNOWN
 from misstep.engine import query
+from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
 from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, conform
@@ -37,7 +38,7 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     Args:
         con: A connection of its own, with ``spans`` and the tables from `examine`, and perhaps the last results in
             schema ``previous``. The results are the same with and without those.
-        settings: Not used; users' detectors have had their say in `examine`.
+        settings: For redaction, to tell whether a user said in clear what an argument holds as a pseudonym.
     """
     ask = functools.partial(query, con)
     _place_runs(con)
@@ -48,7 +49,7 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     con.register("learnt", _learn_habits(ask))
     con.execute("create table stored.habits as from learnt")
     con.execute(_sql("cases"))
-    reasonings = _reason(con, ask)
+    reasonings = _reason(con, ask, Redactor.from_settings(settings))
     con.register("reasonings", reasonings)
     con.register("taxonomy", _TAXONOMY)
     con.execute(_sql("results"))
@@ -113,7 +114,7 @@ def _learn_habits(ask: Ask) -> pa.Table:
     return pa.table({"suite": pa.array(learnt, TEXT), "habits": pa.array(learnt.values(), TEXT)})
 
 
-def _reason(con: duckdb.DuckDBPyConnection, ask: Ask) -> pa.Table:
+def _reason(con: duckdb.DuckDBPyConnection, ask: Ask, redactor: Redactor) -> pa.Table:
     """The cause of each distinct case that is not plain. Makes ``keyed``, which gives each such run its key."""
     con.register("assigned", references.assign(ask, ask("select trace_id from cases where not plain")))
     con.execute("""
@@ -132,13 +133,19 @@ def _reason(con: duckdb.DuckDBPyConnection, ask: Ask) -> pa.Table:
     rows = []
     for subject, (key, signs, verdict, ended_normally) in zip(references.subjects(ask, new), facts, strict=True):
         suspects = [Suspect(**sign) for sign in signs or ()]
-        cause = root_cause(Case(subject.run, suspects, subject.passing, subject.known, verdict, ended_normally))
-        found = cause._asdict() if cause else {"category": UNKNOWN, "evidence": _why_unknown(subject), "confidence": 0}
+        cause = root_cause(
+            Case(subject.run, suspects, subject.passing, subject.known, redactor.mentions, verdict, ended_normally)
+        )
+        found = (
+            cause._asdict()
+            if cause
+            else {"category": UNKNOWN, "evidence": _why_unknown(subject, suspects), "confidence": 0}
+        )
         rows.append(found | {"key": key})
     return pa.concat_tables([kept, pa.Table.from_pylist(rows, _REASONINGS)]).sort_by("key")
 
 
-def _why_unknown(subject: Subject) -> str:
+def _why_unknown(subject: Subject, signs: list[Suspect]) -> str:
     """What was missing for a diagnosis."""
     run, passing = subject.run, subject.passing
     lacks = []
@@ -147,4 +154,5 @@ def _why_unknown(subject: Subject) -> str:
     if not (passing and passing.alike) and "expected_actions" not in run.expectation:
         lacks.append("there is no passing run of this task to compare with")
     reason = ", and ".join(lacks) or "its calls do not depart from those of passing runs"
-    return f"No step shows an error that explains the failure, and {reason}."
+    errors = "".join(f"{sign.evidence} " for sign in signs[-1:] if sign.is_error and not sign.recovered)
+    return f"{errors}No step shows what went wrong: {reason}."

@@ -20,7 +20,7 @@ from misstep.tables import SPANS, TEXT, with_columns
 
 #: In order: a detector may read what those before it noticed. ``limits`` follows, once the endings are known.
 _DETECTORS = (
-    "errors", "arguments", "results", "loops", "duplicates", "denials", "answers", "context", "crashed_graders",
+    "errors", "arguments", "loops", "results", "duplicates", "denials", "answers", "context", "crashed_graders",
 )  # fmt: skip
 
 

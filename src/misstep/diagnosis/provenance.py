@@ -1,20 +1,22 @@
 """Where a value in a call came from: the user, an earlier result, or nowhere."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from misstep.diagnosis import values
 from misstep.diagnosis.runs import Run, Step, Utterance
 
 USER = "the user"
+#: The pseudonyms that a clear text's words would have. A name in a sentence stays clear, while in a field it does not.
+Pseudonyms = Callable[[str], Iterable[str]]
 _WORD = re.compile(r"[a-z0-9]{2,}")
 
 
 def sources(run: Run, step: Step, value: str) -> list[str]:
     """Everything before ``step`` that held a canonical value: `USER`, or a result as ``tool.field``."""
     found = [USER] if any(mentions(turn.text, value) for turn in turns_before(run, step)) else []
-    for call in _results_holding(run, step, value):
+    for call in _results_holding(run, step.position, value):
         for path, members in values.fields(call.output).items():
             if value in values.bag(members) or (values.is_prose(members[0]) and mentions(str(members[0]), value)):
                 found.append(f"{call.name}.{path}".rstrip("."))
@@ -37,49 +39,66 @@ def turns_before(run: Run, step: Step) -> list[Utterance]:
     return [turn for turn in run.requests if turn.position < step.position]
 
 
-def asked_for(run: Run, step: Step, used: set[str], wanted: set[str], kept: set[str]) -> Utterance | None:
+def asked_for(
+    run: Run, step: Step, used: set[str], wanted: set[str], kept: set[str], hidden: Pseudonyms
+) -> Utterance | None:
     """The user's turn that made the agent pass the values ``used`` where it should have passed ``wanted``.
 
-    A user rarely types an id. They say "the black one", so each value also goes by the words of the record that an
-    earlier result gave for it. ``kept`` are the values of the same field that were right: a user who lists all of
-    those and none of ``wanted`` has asked for the omission.
+    A user rarely types an id. They say "the black one", so once a result has shown the record behind a value, the
+    value also goes by that record's words. ``kept`` are the values of the same field that were right: a user who
+    lists all of those and none of ``wanted`` has asked for the omission.
     """
-    right = _names(run, step, wanted)
-    chosen = [_names(run, step, {value}) - right for value in used or kept]
-    right -= _names(run, step, used or kept)
-    if not chosen or not all(chosen):
-        return None
     script = _words(str(run.expectation.get("instruction") or ""))
-    best, most = None, 0
+    is_redacted = any(value.startswith("<") for value in used | wanted)
+    choices = []
     for turn in turns_before(run, step):
-        said = _words(turn.text) | {value for value in used | wanted if len(value) > 3 and mentions(turn.text, value)}
-        hits = [names & said for names in chosen]
-        named = set().union(*hits)
-        # A simulated user who only repeats their script has not gone astray.
-        scripted = named <= script and not right & script
-        margin = len(named) - len(right & said)
-        if all(hits) and not scripted and margin > 0 and margin >= most:
-            best, most = turn, margin
-    return best
+        chosen = [_names(run, turn, {value}) for value in used or kept]
+        right = _names(run, turn, wanted)
+        chosen, right = [names - right for names in chosen], right.difference(*chosen)
+        text = " ".join([turn.text, *hidden(turn.text)]) if is_redacted else turn.text
+        if named := _singled_out(text, chosen, right):
+            # A simulated user who only repeats their script has not gone astray.
+            if not (named <= script and not right & script):
+                offer = [reply.text for reply in run.replies if reply.position < turn.position][-1:]
+                is_echo = any(_singled_out(said, chosen, right) and not _found(said, right) for said in offer)
+                choices.append((len(named), turn.position, is_echo and bool(used), turn))
+    # Agreeing to the only thing that the agent offered is not asking for it.
+    return None if all(is_echo for _, _, is_echo, _ in choices) else max(choices)[-1]
+
+
+def _singled_out(text: str, chosen: list[set[str]], right: set[str]) -> set[str]:
+    """The names by which ``text`` points at every one of ``chosen`` more than at ``right``; else nothing."""
+    hits = [_found(text, names) for names in chosen]
+    named = set().union(*hits)
+    return named if all(hits) and len(named) > len(_found(text, right)) else set()
+
+
+def _found(text: str, names: set[str]) -> set[str]:
+    said = _words(text)
+    return {name for name in names if len(name) > 2 and (name in said or (not name.isalpha() and mentions(text, name)))}
+
+
+def _is_id(value: str) -> bool:
+    return len(value) > 3 and any(map(str.isdigit, value))
 
 
 def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def _names(run: Run, step: Step, identifiers: set[str]) -> set[str]:
-    """The values themselves, and the words of the records that they identify."""
+def _names(run: Run, turn: Utterance, identifiers: set[str]) -> set[str]:
+    """The values themselves, and the words of the records that they identify, as known by that turn."""
     names = set(identifiers)
-    for value in identifiers:
-        for call in _results_holding(run, step, value):
+    for value in filter(_is_id, identifiers):
+        for call in _results_holding(run, turn.position, value):
             for record in _records(call.result, value):
                 names |= _words(" ".join(_descriptions(record)))
     return names
 
 
-def _results_holding(run: Run, step: Step, value: str) -> Iterator[Step]:
+def _results_holding(run: Run, before: int, value: str) -> Iterator[Step]:
     core = value.strip("<>")  # a pseudonym's label may differ from place to place
-    earlier = (call for call in run.calls if call.position < step.position and not call.failed)
+    earlier = (call for call in run.calls if call.position < before and not call.failed)
     return (call for call in earlier if call.output and core in call.output.lower())
 
 

@@ -106,6 +106,11 @@ class Run:
         return [reply for reply in said if reply.text.strip()]
 
     @property
+    def is_conversation(self) -> bool:
+        """Whether the user spoke often enough to steer the run, beyond asking and confirming."""
+        return len(self.requests) > 2
+
+    @property
     def answer(self) -> Utterance | None:
         """The agent's last words."""
         return self.replies[-1] if self.replies else None

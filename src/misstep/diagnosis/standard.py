@@ -112,7 +112,11 @@ class Standard:
         if self.habit(call.name).optional:
             return Harm.DOUBTFUL if role in ("write", "message") else Harm.NONE
         unheard_of = bool(self.known) and call.name not in self.known
-        return Harm.SURE if role in ("write", "message") or (role == "unknown" and unheard_of) else Harm.DOUBTFUL
+        return (
+            Harm.SURE
+            if self.alike and (role in ("write", "message") or (role == "unknown" and unheard_of))
+            else Harm.DOUBTFUL
+        )
 
     def changed(self, call: Step, field: str) -> Harm:
         """How much it matters that the same call got another value in this field of its result."""

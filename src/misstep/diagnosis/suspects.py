@@ -21,9 +21,15 @@ class Suspect(NamedTuple):
     #: For a divergence: the passing run that it was compared with.
     reference: str | None = None
 
+    @property
+    def is_convincing(self) -> bool:
+        return not self.recovered and self.confidence >= CONVINCING
 
-def likeliest(suspects: Iterable[Suspect]) -> Suspect | None:
-    standing = [suspect for suspect in suspects if not suspect.recovered and suspect.confidence >= WORTH_SAYING]
-    if convincing := [suspect for suspect in standing if suspect.confidence >= CONVINCING]:
+
+def likeliest(suspects: Iterable[Suspect | None]) -> Suspect | None:
+    standing = [
+        suspect for suspect in suspects if suspect and not suspect.recovered and suspect.confidence >= WORTH_SAYING
+    ]
+    if convincing := [suspect for suspect in standing if suspect.is_convincing]:
         return min(convincing, key=lambda suspect: (suspect.position, -suspect.confidence))
     return max(standing, key=lambda suspect: (suspect.confidence, -suspect.position), default=None)

@@ -69,6 +69,11 @@ def bags(text: str | None) -> dict[str, tuple[str, ...]]:
     return {path: bag(members) for path, members in fields(text).items()}
 
 
+def parts(value: str) -> list[str]:
+    """A canonical value, or the pseudonyms that it is made of: a name has one for each word."""
+    return re.findall(r"<[0-9a-f]{16}>", value) or [value]
+
+
 def is_pseudonym(value: Scalar) -> bool:
     return isinstance(value, str) and _PSEUDONYM.search(value) is not None
 

@@ -24,6 +24,10 @@ _ROLES: dict[str, Role] = (
     | dict.fromkeys(_MESSAGES.split(), "message")
 )
 _HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|oncall|on call|live agent)s?\b")
+_DECLINES = re.compile(
+    r"(?i)unfortunately|unable|cannot|\b(I|we) (can.t|could ?n.?.t)|not (be )?(possible|able|allowed)|无法|没有办"
+)
+_CLAIMS = re.compile(r"(?i)\b(done|successfully|all set|ha(s|ve) been \w+(ed|t)|I(.ve| have) \w+(ed|t))\b|已")
 _FRESH = re.compile(
     r"idempoten|nonce|uuid|\b(request|trace|correlation|session) id|timestamp|\b(at|ms|ts|token|latency|elapsed|took)$"
 )
@@ -71,6 +75,15 @@ def is_fresh(field: str) -> bool:
     return _FRESH.search(" ".join(words(field))) is not None
 
 
+def declines(reply: str | None) -> bool:
+    """Whether a reply says that the agent will not or could not do what was asked."""
+    return _DECLINES.search(reply or "") is not None
+
+
+def claims_success(reply: str | None) -> bool:
+    return _CLAIMS.search(reply or "") is not None and not declines(reply)
+
+
 #: Readings of an error that name no category yet, since the blame depends on where the arguments came from.
 NOT_FOUND, REFUSED = "not_found", "refused"
 #: An exception that is control flow: the run stopped on purpose, to go on later.
@@ -83,13 +96,13 @@ _ERRORS = {
     INTERRUPT: r"(graph|node|keyboard) interrupt|^interrupt|interrupted by (the )?user|parent command|generator exit"
     r"|approval required|call deferred|(cancell?ed|aborted) by (the )?user|user (cancell?ed|aborted)",
     "limit_hit": r"max(imum)? (number of )?(turns|steps|iterations|tokens)|(recursion|turn|step|iteration|usage|message"
-    r"|token) limit(?!.* per )|graph recursion|budget exceeded|too many (turns|steps|errors)",
+    r"|token|calls) limit(?!.* per )|graph recursion|budget exceeded|too many (turns|steps|errors)",
     "context_cut": r"context (length|window)|prompt is too long|maximum context",
     "refusal": r"content (filter|policy)|model refus",
     "request_denied": r"guardrail|tripwire|(denied|rejected|blocked) by|approval (was )?(denied|rejected)"
     r"|user (denied|rejected|doesn t want)",
     "unknown_tool": r"(unknown|no such|invalid|unrecogni[sz]ed|undefined) (tool|function|action)\b|not a valid tool"
-    r"|\b(tool|function) (\w+ ){0,4}(not found|does not exist|is not (defined|registered|available))(?<!error not found)",
+    r"|\b(tool|function) (?!error|call|execution|fail|result)(\w+ ){0,4}(not found|does not exist|not (defined|registered))",
     "page_changed": r"no such element|stale element|element (\w+ ){0,6}not (found|visible|attached|interactable)"
     r"|selector|locator|(page|layout) (has )?changed",
     "rate_limit": r"http 429|rate ?limit|too many requests|throttl|resource exhausted|quota|限流",

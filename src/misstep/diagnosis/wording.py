@@ -30,9 +30,9 @@ def _difference(alignment: Alignment, pair: Pair) -> str:
             if sort == SIMILAR or alignment.standard.token(other)[1] == ()
             else _called(other.name, other.input)
         )
-        return f"The run never called {wanted}, as in {those}"
+        return f"{wanted} is in {those}, but this run never called it"
     if pair.kind == OTHER_TOOL:
-        return f"{call.name} was called in place of {other.name}, as in {those}"
+        return f"{call.name} was called; it is {other.name} in {those}"
     if not pair.fields:
         return f"{call.name} failed; the same call is in {those}"
     field = pair.fields[0]

@@ -12,8 +12,8 @@ claims as (
         lower(regexp_extract(claim, '(\w+)$', 1)) as verb,
         case verb when 'sent' then 'send' when 'paid' then 'pay' else regexp_replace(verb, '(l|p|t|i)?ed$', '') end as stem
     from answers
-    -- Only a run that changed nothing, or failed to, can be caught out by its words alone.
-    where (run not in (select run from calls where role <> 'read' and not failed) or run in (select run from noticed join calls using (row) where fatal))
+    -- Only a run that changed nothing can be caught out by its words alone.
+    where run not in (select run from calls where role <> 'read' and not failed)
         and not regexp_matches(output, '(?i)sorry|unable|unfortunately|cannot|can.t|could ?n.t|could not|\bnot\b|n.t\b|already|failed')
         and claim <> ''
 ),
@@ -36,8 +36,8 @@ select
     true as lasting
 from claims
 where not exists (
-    from calls where calls.run = claims.run and not failed and contains(lower(concat(if(role = 'read', '', tool), ' ', output)), claims.verb)
-) and not exists (from calls where calls.run = claims.run and not failed and role <> 'read' and contains(lower(tool), stem))
+    from calls where calls.run = claims.run and not failed and contains(lower(output), claims.verb)
+)
 union all
 select row, 'unsupported_citation', false, format('The answer cites {}, which nothing had retrieved.', min(source)), 0.8, null, true
 from citations

@@ -6,13 +6,12 @@ select
     false as recovered,
     if(
         lookalike is null,
-        format('{}.{} was {}, which neither the user nor an earlier result gave.', origins.tool, field, value),
-        format('{}.{} was {}; {} had returned {}.', origins.tool, field, value, source.tool, lookalike)
+        format('{}.{} was {}, which neither the user nor an earlier result gave.', tool, field, value),
+        format('{}.{} was {}; {} had returned {}.', tool, field, value, lookalike.tool, lookalike.number)
     ) as evidence,
-    if(lookalike is null, 0.5, 0.85) as confidence,
-    origins.tool || '.' || field as habit
+    if(lookalike is null, 0.5, 0.8) as confidence,
+    tool || '.' || field as habit
 from origins
-left join (select row as lookalike_source, tool from calls) as source using (lookalike_source)
 where origin = 'nowhere'
     and (lookalike is not null or (is_id and not regexp_matches(field, '(?i)idempoten|nonce|request.?id|uuid')))
     -- A call that was turned down and then corrected did no harm, and its error already tells of a made-up id.

@@ -1,10 +1,13 @@
 -- Every error but deliberate interrupts, and whether the run got past it.
 -- All attempts of a retry chain get a finding; the first one tells of the others.
 with error as (
-    select errors.*, step.kind, step.label, step.parent_id, step.start_ms + step.duration_ms as end_ms,
+    select errors.*, step.kind, step.label, step.parent_id, step.input, step.start_ms + step.duration_ms as end_ms,
         calls.call, calls.role, subject(step.input) as subject
     from errors join steps as step using (run, row) left join calls using (run, row)
-    where reading <> 'interrupt'
+    where reading <> 'interrupt' and (kind in ('tool', 'retrieval', 'model') or not exists (
+        -- An error can also reach a wrapper by way of spans that do not record it.
+        from errors as inner_error where inner_error.run = errors.run and inner_error.row > errors.row and inner_error.reading = errors.reading
+    ))
 ),
 afterwards as (
     select
@@ -38,7 +41,8 @@ judged as (
             else last_call > error.row or (parent.row <> root and not parent.failed)
         end, false) as repaired,
         coalesce(bypassed and error.kind in ('tool', 'retrieval'), false) as bypassed,
-        error.kind not in ('tool', 'retrieval', 'model') as outside_calls
+        error.kind not in ('tool', 'retrieval', 'model') as outside_calls,
+        error.row = root as is_root
     from error
     join landmarks using (run)
     left join afterwards using (row)
@@ -72,6 +76,8 @@ blamed as (
             when kind = 'approval' and reading = 'timeout' then 'approval_timeout'
             when reading not in ('not_found', 'refused') then reading
             when kind not in ('tool', 'retrieval') then 'tool_error'
+            when regexp_matches(text, '(?i)file.?not.?found|no such file|enoent')
+                and not contains(input, regexp_extract(text, '[\w.-]*/[\w./-]+|\w+\.[a-z]{2,4}\b').split_part('/', -1)) then 'missing_dependency'
             when origin = 'user' or (value ^@ '<' and origin is null) then 'bad_value'
             when origin = 'nowhere' and reading = 'not_found' then 'invented_argument'
             else 'invalid_call'
@@ -90,7 +96,7 @@ select
     cause,
     category,
     repaired or bypassed as recovered,
-    concat(label, ' failed: ', rtrim(text, '.'), case
+    concat(if(is_root, 'The run', label), ' failed: ', rtrim(text, '.'), case
         when repaired then '. A later attempt succeeded.'
         when bypassed then '. The run went on without it.'
         when outside_calls then '.'
@@ -100,7 +106,8 @@ select
     end, provenance) as evidence,
     case
         when repaired then 0
-        when bypassed or reading = 'limit_hit' then 0.4
+        when bypassed or reading = 'limit_hit' then 0.45
+        when is_root and category = 'tool_error' then 0.2
         when untraced or (outside_calls and category = 'tool_error') then 0.35
         when category in ('tool_error', 'invalid_call') then 0.6
         when category in ('bad_value', 'invented_argument') then 0.8

@@ -32,7 +32,8 @@ sequel as (
     select
         repeats.row,
         bool_or(later.tool = repeats.tool and later.call = repeats.question and later.answer <> repeats.answer) as answered,
-        bool_or(later.role not in ('handoff', 'message') and later.row not in (select unnest(rows) from repeats)) as moved_on
+        bool_or(later.role not in ('handoff', 'message') and later.row not in (select unnest(rows) from repeats)
+            and (later.tool <> repeats.tool or later.output is not null)) as moved_on
     from repeats join keyed as later on later.run = repeats.run and later.row > last_row and not later.failed and not later.empty
     group by all
 ),

@@ -31,3 +31,4 @@ select
 from flawed
 left join (select run, tool, max(row) as last_sound from flawed where category is null group by all) using (run, tool)
 where category is not null
+    and not (category = 'empty_result' and (run, tool) in (select (run, tool) from noticed join calls using (row) where category = 'loop'))

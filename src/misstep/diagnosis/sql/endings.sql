@@ -47,7 +47,8 @@ select
     case
         when interrupted or awaits_approval
             or regexp_matches(reason, 'interrupt|pause|await|waiting|pending|suspend|(requires|needs|input).(action|approval|input|required)') then 'paused'
-        when error = 'limit_hit' or regexp_matches(reason, 'max.?(turn|step|iter|token|output)|(^|[^e]).limit|length|too.many|budget') then 'limit'
+        when error = 'limit_hit' or regexp_matches(reason, 'max.?(turn|step|iter|token|output)|limit|length|too.many|budget')
+            and not regexp_matches(reason, 'rate.?limit') then 'limit'
         when root_failed or error is not null or regexp_matches(reason, 'error|fail|crash|exception|time.?out|timed.out|rate.limit') then 'error'
         when regexp_matches(reason, 'refus|content.filter') then 'refusal'
         when open or regexp_matches(reason, 'incomplete|running|in.progress|cancel|abort') then 'unfinished'

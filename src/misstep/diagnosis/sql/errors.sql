@@ -10,7 +10,7 @@ own as (
         coalesce(nullif(trim(error_message), ''), if(kind in ('tool', 'retrieval'), output, null), '') as whole,
         if(whole ^@ 'Traceback', regexp_extract(whole, '[^\n]*\s*$'), split_part(left(whole, 400), 'Traceback (', 1)) as message,
         case
-            when error_type is null or contains(message, error_type) then message
+            when error_type is null or error_type = 'tool_error' or contains(message, error_type) then message
             else concat_ws(': ', error_type, nullif(message, ''))
         end as text,
         coalesce(

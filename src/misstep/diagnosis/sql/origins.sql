@@ -1,7 +1,7 @@
 -- One row per argument value worth tracing: those of calls that changed something, were turned down or found nothing.
 -- `origin` is where the value first showed: user, result, prompt, or nowhere. It is null if the trace cannot tell,
 -- because the request or a result was not recorded, or because redaction may have replaced the value on one side only.
--- `source` is the row that it came from. `lookalike` is a number with the same digits that a result did hold.
+-- `source` is the row that it came from. `lookalike` is a number with the same digits that some tool did return.
 with traced as (
     select run, row, turn, tool, input, failed or empty as fruitless
     from calls
@@ -37,7 +37,7 @@ doubtful as (
 said as (
     select run, row, kind, lower(if(kind in ('user', 'agent'), input, output)) as text
     from steps semi join doubtful using (run)
-    where kind not in ('model', 'eval', 'plan') and not (failed and kind <> 'agent')
+    where kind not in ('model', 'eval', 'plan') and (kind = 'agent' or not failed)
     union all
     select run, row, kind, lower(input) from numbered
     where row in (select turn from doubtful union select first_model from landmarks semi join doubtful using (run))
@@ -45,15 +45,13 @@ said as (
 searched as (
     select
         argument.*,
-        arg_min({'row': said.row, 'kind': kind}, (
-            -- A prompt repeats the results before it, so it counts only where nothing else has the value.
-            kind = 'model' and said.row <> first_model, kind = 'agent', said.row
-        )) filter (contains(text, ltrim(lower(value), '#$')) or (is_number and contains(replace(text, ',', ''), value))) as found,
-        min(said.row) filter (is_number and kind in ('tool', 'retrieval') and list_has_any(
-            regexp_extract_all(text, '\d+\.\d+|\d+'), [printf('%.10g', try_cast(value as double) * scale) for scale in [0.01, 0.1, 10, 100]]
-        ) and contains(text, '"' || lower(field) || '"') or (is_number and kind = 'tool' and strlen(value) > 3 and not contains(value, '.')
-            and (contains(text, value[:-3] || '.' || value[-2:]) or contains(text, value[:-2] || '.' || value[-1:])))) as lookalike_source,
-        any_value(first_model) as first_model,
+        first_model,
+        -- A prompt repeats the results before it, so it counts only where nothing else has the value.
+        arg_min({'row': said.row, 'kind': kind}, (kind = 'model' and said.row <> first_model, kind = 'agent', said.row)) filter (
+            (contains(text, ltrim(lower(value), '#$')) or (is_number and contains(replace(text, ',', ''), value)))
+            -- A framework's own spans pass the model's decision along, which is no source.
+            and not (kind in ('other', 'agent') and said.row <> root and contains(text, lower(tool)))
+        ) as found,
         bool_or(kind in ('user', 'agent', 'model') and text is not null) as heard,
         bool_or(kind = 'user') as has_user_span,
         bool_or(kind in ('tool', 'retrieval') and text is null) as deaf
@@ -61,9 +59,24 @@ searched as (
     join landmarks using (run)
     left join said on said.run = argument.run and said.row < argument.row
     group by all
+),
+numbers as (
+    select argument.row, field, value, earlier.row as source, earlier.tool, earlier.output,
+        unnest(regexp_extract_all(earlier.output, '\d+(?:\.\d+)?')) as number
+    from searched as argument join calls as earlier on earlier.run = argument.run and earlier.row < argument.row
+    where is_number and found is null and not earlier.failed
+),
+lookalikes as (
+    select row, field, value, arg_max({'tool': tool, 'number': number}, (source, number)) as lookalike
+    from numbers
+    where trim(replace(number, '.', ''), '0') = trim(replace(value, '.', ''), '0')
+        and try_cast(number as double) <> try_cast(value as double)
+        -- Round numbers match by chance, unless they go by the same name.
+        and (strlen(trim(replace(value, '.', ''), '0')) >= 3 or contains(replace(output, ' ', ''), '"' || field || '":' || number))
+    group by all
 )
 select
-    run, row, tool, field, value, is_id, is_number,
+    run, row, tool, field, value, is_id,
     case
         when found.kind = 'user' then 'user'
         when found.kind in ('agent', 'model') and has_user_span then 'prompt'
@@ -74,9 +87,5 @@ select
     end as origin,
     found.row as source,
     found.kind = 'user' as from_user_span,
-    lookalike_source,
-    (
-        select min(number) from (select unnest(regexp_extract_all(output, '\d+\.\d+|\d+')) as number from calls where calls.row = lookalike_source)
-        where trim(replace(number, '.', ''), '0') = trim(replace(value, '.', ''), '0')
-    ) as lookalike
-from searched
+    lookalike
+from searched left join lookalikes using (row, field, value)

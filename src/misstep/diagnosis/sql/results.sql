@@ -16,6 +16,7 @@ select
     trace_id, position, confidence, category,
     replace(evidence, '{passing runs}', case
         when passes = 1 then 'the one passing run'
+        when alike = passes and passes = 2 then 'both passing runs'
         when alike = passes then format('all {} passing runs', passes)
         when alike > 1 then format('{} of {} passing runs', alike, passes)
         else 'passing runs'

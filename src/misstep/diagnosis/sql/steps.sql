@@ -42,10 +42,10 @@ select
     end as role,
     if(input is null, null, hash(label, input)) as call,
     if(output is null, null, hash(output)) as result,
-    case when not failed and strlen(output) < 160 and (contains(output, '[]') or output = '{}' or output[1] in ('n', 'N'))
+    case when not failed and strlen(output) < 160 and (contains(output, '[]') or output = '{}' or output[1] in ('n', 'N') or output ^@ '"No')
         then regexp_full_match(
             output,
-            '(?i)\[\]|\{\}|no (results?|match\w*|\w+ found)( found)?\.?'
+            '(?i)\[\]|\{\}|"?no (results?|match\w*|\w+ found)( found)?\.?"?'
             '|\{("(query|q|status|total|count)": ?(0|"[^"]*"), ?)*"\w+": ?\[\](, ?"\w+": ?(0|null|false|"ok"))*\}'
         )
         else false
