@@ -232,6 +232,17 @@ def export(bench: "Workbench", new_store: str) -> None:
     click.echo(f"Exported {len(bench.export(new_store)):,} runs to {new_store}.")
 
 
+@main.command()
+@_on_workbench("TRACE_ID", "FILE")
+@click.option("--overwrite", is_flag=True, help="Replace a pack that exists.")
+def pack(bench: "Workbench", trace_id: str, file: str, overwrite: bool) -> None:
+    """Turn a run into a small file that replays as a test.
+
+    Example: misstep pack 54ab9493 packs/wrong-amount.json --store week.misstep
+    """
+    click.echo(bench.pack(trace_id, file, overwrite=overwrite))
+
+
 @main.command(context_settings={"ignore_unknown_options": True})
 @click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[PATH]... [JUPYTER OPTIONS]")
 @click.option(

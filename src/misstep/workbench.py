@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyarrow as pa
 
 from misstep import loading
-from misstep.analyses import overview, rates, repeats, review_notes, search
+from misstep.analyses import changes, divergence, overview, rates, repeats, review_notes, search
 from misstep.analyses import review as reviews
+from misstep.analyses.explain import explain
 from misstep.analyses.summary import summary
 from misstep.errors import LoadError, QueryError
 from misstep.readers.containers import as_table
+from misstep.replay import packing
 from misstep.settings import Settings
 from misstep.sqltext import literal
 from misstep.store import Selection, Store
@@ -60,11 +62,18 @@ class Workbench(Selection):
     tasks = repeats.tasks
 
     # What changed
+    explain = explain
+    change_points = changes.change_points
     releases = overview.releases
     latest_change = overview.latest_change
 
-    # Which runs
+    # Which runs, and at which step
     find = search.find
+    divergences = divergence.divergences
+    alignment = divergence.alignment
+    transitions = divergence.transitions
+    split_points = divergence.split_points
+    pack = packing.pack
 
     # What people say
     review_queue = reviews.review_queue
