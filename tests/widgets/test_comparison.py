@@ -25,6 +25,11 @@ def test_fields_are_matched_by_path():
     assert side_by_side("done", None, compare=False) == [Field("", "done", None, differs=False)]
 
 
+def test_a_field_covers_its_parts_in_any_item():
+    assert Field("items[2].size.cm", "1", "2", differs=True).within("items[].size")
+    assert not Field("items_total", "1", "2", differs=True).within("items")
+
+
 def test_it_opens_on_the_first_divergence_with_its_field_highlighted(native):
     view = Comparison(native, "misread", "clean")
     assert view.pairing.pairs[view.place]["span_id"] == "misread.4"

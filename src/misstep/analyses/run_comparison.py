@@ -1,5 +1,6 @@
 """A run beside its reference: the aligned steps, and the fields in which two of them differ."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +20,11 @@ class Field(NamedTuple):
     reference_value: str | None
     differs: bool
 
+    def within(self, field: str | None) -> bool:
+        """Whether this is ``field`` or a part of it, at whatever place in a list."""
+        path, whole = (re.sub(r"\[\d*\]", "", name).lstrip(".") for name in (self.path, field or ""))
+        return f"{path}.".startswith(f"{whole}.")
+
 
 @dataclass
 class Pairing:
@@ -33,6 +39,12 @@ class Pairing:
     def first(self) -> int | None:
         """Which pair is the first divergence."""
         return next((place for place, pair in enumerate(self.pairs) if pair["first"]), None)
+
+    def decisive(self, place: int, fields: dict[str, list[Field]]) -> list[Field]:
+        """Those of a pair's ``fields`` that make it a difference that matters. A fresh id differs, and is not one."""
+        pair = self.pairs[place]
+        differing = [field for part in fields.values() for field in part if field.differs and not pair["harmless"]]
+        return [field for field in differing if field.within(pair["field"])] or differing
 
     def fields(self, place: int) -> dict[str, list[Field]]:
         """A pair's arguments and results side by side, leaving out a part that neither side recorded."""

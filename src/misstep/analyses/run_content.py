@@ -149,8 +149,9 @@ def gist(run: Run, step: Step, limit: int = 200) -> Gist:
         return Gist(result=error or one_line(said, limit) or fallback, calls=one_line(calls, limit))
     if step.kind == "user":
         return Gist(given=one_line(span["input"], limit))
-    given = "" if step.kind == "eval" else brief(span["input"], limit)  # of a grader, the verdict is the news
-    return Gist(given, error or brief(span["output"], limit))
+    if step.kind == "eval":
+        return Gist(result=error or one_line(_score(span), limit) or brief(span["output"], limit))
+    return Gist(brief(span["input"], limit), error or brief(span["output"], limit))
 
 
 def opening_request(run: Run, limit: int = 200) -> str:
@@ -276,6 +277,13 @@ def _error(span: Row) -> str:
     kind, message = span["error_type"] or "", span["error_message"] or ""
     adds_something = kind not in message and kind != "tool_error"
     return f"{kind}: {message}" if message and adds_something else message or kind or "error"
+
+
+def _score(span: Row) -> str:
+    attributes = decoded(span["attributes"])
+    names = ("gen_ai.evaluation.score.label", "gen_ai.evaluation.score.value")
+    known = attributes if isinstance(attributes, dict) else {}
+    return next((f"score: {known[name]}" for name in names if known.get(name) is not None), "")
 
 
 def _number(value: int | None) -> str:

@@ -94,6 +94,4 @@ def _moment(run: Run, step: Step) -> Moment:
         return Moment("The agent made a plan" if result else "The agent made a plan.", quote=result, step=step)
     deed = "The agent tried again with" if step.attempt > 1 else _DEEDS.get(step.kind, _DEEDS["other"])
     sequel = "It failed" if step.failed else "It answered" if result else ""
-    if step.kind == "eval" and not step.failed:
-        return Moment(deed, one_line(words(step.name), 80), step=step)
     return Moment(deed, one_line(words(step.name), 80), one_line(given, 140), sequel, one_line(result, 140), step)
