@@ -191,7 +191,7 @@ def _name(value: dict[str, Any], keys: tuple[str, ...]) -> str | None:
 
 
 def _type(value: dict[str, Any]) -> str:
-    found = value.get("type") or value.get("part_kind")
+    found = value.get("type") or value.get("part_kind") or ("tool_use_id" in value and "tool_result")
     return found if isinstance(found, str) else ""
 
 

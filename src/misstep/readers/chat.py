@@ -1,20 +1,27 @@
-"""Chat logs: a conversation per record (``READER``), or a message per record (``MESSAGES_READER``).
+"""Chat logs: a conversation per record (``reader()``), or a message per record (``MESSAGES_READER``)."""
 
-Both read a file whole, because only the rest of the file tells whether an id names one run or several, and
-whether a conversation has been seen before.
-"""
-
-import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from misstep.messages import decode_if_json, first, is_message, read_message, read_messages, unwrap
-from misstep.readers.raw import Raw, Reader, Rows, as_text, decoded, record_by_record
-from misstep.readers.transcript import TIMES, Transcript
-from misstep.readers.values import digest, failure, mapping, timing, usage, verdict
+from misstep.messages import decode_if_json, first, is_message, read_messages
+from misstep.readers.raw import Raw, Reader, Rows, as_text, record_by_record
+from misstep.readers.transcript import Transcript
+from misstep.readers.values import (
+    TIMES,
+    digest,
+    failure,
+    is_stamped,
+    looks_unique,
+    mapping,
+    opening,
+    timing,
+    usage,
+    verdict,
+)
 
 _LOGS = (
     *("messages", "conversation", "conversations", "traj", "trajectory", "transcript", "history"),
@@ -24,9 +31,7 @@ _RUN_IDS = ("trace_id", "traceId", "run_id", "runId", "conversation_id", "conver
 _SESSIONS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "chat_id")
 _TRIALS = ("trial", "trial_id", "epoch", "attempt", "repeat", "rollout", "seed")
 _SCORES = ("success", "passed", "resolved", "correct", "is_correct", "reward", "score", "outcome")
-
-#: Part of a UUID, hash or provider's id: long, with letters and digits mixed. ``17`` and ``task-3`` are not.
-_RANDOM = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|\d{12}")
+_STOP_REASONS = ("stop_reason", "termination_reason", "exit_status", "finish_reason")
 
 
 def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
@@ -35,9 +40,7 @@ def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
         return None
     for key in _LOGS:
         messages = decode_if_json(record.get(key))
-        if isinstance(messages, list) and (
-            any(map(is_message, messages[:3])) or (key == "messages" and not messages)
-        ):
+        if isinstance(messages, list) and (any(map(is_message, messages[:3])) if messages else key == "messages"):
             return key, messages
     return None
 
@@ -45,8 +48,8 @@ def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
 class _Names:
     """Trace ids for the conversations of one file.
 
-    A recorded id is kept if it names a run. Row numbers and task names come round again in the next
-    agent's file, so they get a digest of the record added, as does an id that another conversation has.
+    A recorded id is kept if it names a run. Row numbers and task names come round again in the next agent's file,
+    so they get a digest of the record added, as does an id that another conversation already has.
     """
 
     def __init__(self) -> None:
@@ -55,125 +58,124 @@ class _Names:
 
     def __call__(self, record: dict[str, Any], messages: list[Any]) -> str:
         run_id, any_id = as_text(first(record, _RUN_IDS)), as_text(first(record, ("id", "uuid")))
-        names_run = (run_id and not run_id.isdigit()) or (not run_id and any_id and _RANDOM.search(any_id))
         recorded = run_id or any_id
+        names_run = looks_unique(recorded) or bool(run_id and not run_id.isdigit())
         if recorded and names_run and first(record, _TRIALS) is None:
             length, earlier = self._logs.get(recorded, (0, digest([])))
             if digest(messages[:length]) == earlier:  # the same conversation, perhaps further on
                 self._logs[recorded] = len(messages), digest(messages)
                 return recorded
         name = f"{recorded}-{digest(record)[:12]}" if recorded else digest(record)
-        if not recorded or not _RANDOM.search(recorded):  # an agent can do the very same thing twice
-            self._repeats[name] += 1
-        return name if self._repeats[name] <= 1 else f"{name}-{self._repeats[name]}"
+        self._repeats[name] += 1
+        if self._repeats[name] == 1 or first(record, _TRIALS) is not None or any(map(is_stamped, [record, *messages])):
+            return name
+        return f"{name}-{self._repeats[name]}"  # nothing says that it was resent, and an agent can repeat itself
 
 
 def _conversation(record: dict[str, Any], rows: Rows, names: _Names) -> None:
     key, messages = _log(record) or ("", [])
-    trace_id = names(record, messages)
     metadata = mapping(decode_if_json(first(record, ("metadata", "meta"))))
-    facts = {
-        name: value for name, value in (metadata | record).items() if name not in (key, "metadata", "meta")
-    }
+    facts = {name: value for name, value in (metadata | record).items() if name not in (key, "metadata", "meta")}
     system = read_messages(facts.pop("system", None) or facts.pop("system_prompt", None), "system")
     totals, error = usage(facts.pop("usage", None)), facts.pop("error", None)
     run = Transcript(
         rows,
-        trace_id,
-        [*messages, *_reply(facts)],
+        names(record, messages),
         name="conversation",
         input="\n".join(message.text for message in system) or None,
         run_session_id=first(facts, _SESSIONS),
-        run_stop_reason=first(facts, ("stop_reason", "termination_reason", "exit_status", "finish_reason")),
+        run_stop_reason=first(facts, _STOP_REASONS),
         attributes=facts,
         **timing(first(facts, ("started_at", "start_time", *TIMES)), first(facts, ("ended_at", "end_time"))),
         **failure(error or str(facts.get("status")).lower() in ("error", "failed", "crashed")),
     )
-    replies = [step for step in run.steps if step["kind"] == "model"]
-    for reply in replies:
+    run.read([*messages, *_take_reply(facts)]).conclude()
+    for reply in run.replies:
         reply["model"] = reply.get("model") or facts.get("model")
-    if replies and all(reply.get("input_tokens") is None for reply in replies):
-        replies[-1].update(totals)  # no way to share them out, and here a plain sum finds them once
-    _mark_unfinished(run)
+    if run.replies and all(reply.get("input_tokens") is None for reply in run.replies):
+        run.replies[-1].update(totals)  # they cannot be shared out, and here a plain sum finds them once
     for name in _SCORES:
         if isinstance(facts.get(name), bool | int | float | str):
             run.grade(verdict(name, facts[name]))
             break
 
 
-def _reply(facts: dict[str, Any]) -> list[dict[str, Any]]:
-    """The answer that a logged request keeps beside its messages, taken out of ``facts``."""
-    response = facts.get("response") or ({"choices": facts["choices"]} if facts.get("choices") else None)
-    if isinstance(response, dict) and response.get("choices"):
-        choice = response["choices"][0]
+def _take_reply(facts: dict[str, Any]) -> list[dict[str, Any]]:
+    """The answer that a logged request keeps beside its messages, removed from ``facts``."""
+    key = "response" if facts.get("response") else "choices"
+    response = facts.get("response") or {"choices": facts.get("choices")}
+    choices = mapping(response).get("choices")
+    if isinstance(choices, list) and choices and isinstance(choice := choices[0], dict):
         about = {"usage": response.get("usage"), "model": response.get("model")}
-        response = {**choice["message"], **about, "finish_reason": choice.get("finish_reason")}
+        response = mapping(choice.get("message")) | about | {"finish_reason": choice.get("finish_reason")}
     if not is_message(response):
         return []
-    facts.pop("response" if facts.get("response") else "choices")
-    return [mapping(response)]
+    del facts[key]
+    return [response]
 
 
-def _mark_unfinished(run: Transcript) -> None:
-    if run.unfinished and not run.root.get("run_stop_reason") and run.root.get("status") != "error":
-        run.root["run_stop_reason"] = "incomplete"
+def reader(adapt: Callable[[dict[str, Any]], dict[str, Any]] = lambda record: record) -> Reader:
+    """A new reader of conversations. Only a file's earlier records tell whether an id or a log is new.
 
-
-def _has_log(record: dict[str, Any]) -> bool:
-    return _log(record) is not None
-
-
-def _read_conversations(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
-    names = _Names()
-    reader = record_by_record("chat log", _has_log, lambda record, rows: _conversation(record, rows, names))
-    return reader.read(records, con)
+    ``adapt`` gives a record with unusual field names the usual ones.
+    """
+    names: dict[str, _Names] = defaultdict(_Names)
+    return record_by_record(
+        "chat log",
+        lambda record: _log(adapt(record)) is not None,
+        lambda record, rows: _conversation(adapt(record), rows, names[rows.source_file]),
+    )._replace(remembers=True)
 
 
 def _is_lone_message(record: dict[str, Any]) -> bool:
     if "span_id" in record or "spanId" in record or not is_message(record):
         return False
-    return "message" not in record or "role" in record
+    return "role" in record or "message" not in record
 
 
-def _read_messages(records: pa.Table, _: duckdb.DuckDBPyConnection) -> Raw:
-    logs: dict[tuple[str | None, int], list[tuple[int, dict[str, Any]]]] = defaultdict(list)
-    restarts: Counter[str | None] = Counter()
-    for number, _file, message in decoded(records):
-        if _is_lone_message(message) or (logs and message.get("type") == "reasoning"):
-            session = as_text(first(message, _RUN_IDS + _SESSIONS))
-            log = logs[session, restarts[session]]
-            if len(log) > 1 and message.get("role") == "system" and message == log[0][1]:
-                restarts[session] += 1  # the same system prompt again opens the next conversation
-            logs[session, restarts[session]].append((number, message))
+class _Log:
+    """A conversation that is written a message at a time. It gets its id when all of it has been read."""
 
-    rows, names, rejects, rest = Rows(), _Names(), {}, []
-    for (session, _restart), log in logs.items():
-        numbers, messages = [number for number, _ in log], [message for _, message in log]
-        opening = _opening(messages)
-        rows.record, before = numbers[0], len(rows.spans)
-        try:
-            trace_id = names({"conversation_id": session, "messages": opening}, messages)
-            _mark_unfinished(
-                Transcript(rows, trace_id, messages, name="conversation", run_session_id=session)
-            )
-        except (TypeError, ValueError):
-            del rows.spans[before:]
-            rejects |= dict.fromkeys(numbers, "a message of this conversation has a field of the wrong type")
-            continue
-        for span in rows.spans[before:]:
-            span["record"] = numbers[span.get("message_index") or 0]
-        rest += set(numbers) - {span["record"] for span in rows.spans[before:]}
-    return rows.raw(rejects, rest)
+    def __init__(self, rows: Rows, session: str | None) -> None:
+        self.transcript = Transcript(rows, "", name="conversation", run_session_id=session)
+        self.messages: list[dict[str, Any]] = []
+
+    def is_restarted_by(self, message: dict[str, Any]) -> bool:
+        opener = self.messages[0] if len(self.messages) > 1 else {}
+        return message.get("role") == opener.get("role") == "system" and message.get("content") == opener.get("content")
+
+    def close(self, names: _Names) -> None:
+        run = self.transcript
+        session = run.root["run_session_id"]
+        trace_id = names({"conversation_id": session, "messages": opening(self.messages)}, self.messages)
+        for span in (run.root, *run.steps):
+            span["trace_id"] = trace_id
+        run.fill_times()
+        run.conclude()
 
 
-def _opening(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The shortest start that no other trial can share, so that a log keeps its id as it grows."""
-    for index, message in enumerate(messages):
-        ids = (message.get("id"), *(call.id for call in read_message(message).tool_calls))
-        if first(unwrap(message), TIMES) or any(_RANDOM.search(str(one)) for one in ids):
-            return messages[: index + 1]
-    return messages
+def _read_messages(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
+    logs: dict[tuple[str, str | None], list[_Log]] = defaultdict(list)
+
+    def add(message: dict[str, Any], rows: Rows) -> None:
+        session = as_text(first(message, _RUN_IDS + _SESSIONS))
+        known = logs[rows.source_file, session]
+        log = known[-1] if known and not known[-1].is_restarted_by(message) else _Log(rows, session)
+        log.transcript.add(message)
+        if not log.messages:
+            known.append(log)
+        log.messages.append(message)
+
+    def close() -> None:
+        names: dict[str, _Names] = defaultdict(_Names)
+        for (file, _), known in logs.items():
+            for log in known:
+                log.close(names[file])
+
+    def belongs(record: dict[str, Any]) -> bool:
+        return _is_lone_message(record) or record.get("type") == "reasoning"
+
+    return record_by_record("chat messages", belongs, add, finish=close).read(records, con)
 
 
-READER = Reader("chat log", _has_log, _read_conversations, whole_file=True)
 MESSAGES_READER = Reader("chat messages", _is_lone_message, _read_messages, whole_file=True)

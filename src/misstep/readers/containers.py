@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from misstep.engine import query
 from misstep.errors import LoadError
-from misstep.readers import framing, otlp_proto
+from misstep.readers import framing, inspect_zip, otlp_proto
 from misstep.readers.framing import Block
 from misstep.sqltext import identifier
 
@@ -35,7 +35,10 @@ class BinaryFormat(NamedTuple):
     records: Callable[[BinaryIO], Iterator[bytes]]
 
 
-_BINARY_FORMATS = (BinaryFormat(otlp_proto.sniff, otlp_proto.records),)
+_BINARY_FORMATS = (
+    BinaryFormat(inspect_zip.sniff, inspect_zip.records),
+    BinaryFormat(otlp_proto.sniff, otlp_proto.records),
+)
 
 
 class Container(NamedTuple):

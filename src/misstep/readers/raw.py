@@ -102,8 +102,13 @@ def record_by_record(
     name: str,
     recognises: Callable[[dict[str, Any]], bool],
     convert: Callable[[dict[str, Any], Rows], None],
+    *,
+    finish: Callable[[], None] = lambda: None,
 ) -> Reader:
-    """A reader that calls ``convert`` on each record that it recognises. A record loads whole or not at all."""
+    """A reader that calls ``convert`` on each record that it recognises. A record loads whole or not at all.
+
+    ``finish`` is called at the end of each batch, while its spans can still be changed.
+    """
 
     def read(records: pa.Table, _: duckdb.DuckDBPyConnection) -> Raw:
         rows, rejects, bookkeeping = Rows(), {}, []
@@ -120,6 +125,7 @@ def record_by_record(
             else:
                 if (spans, events) == (len(rows.spans), len(rows.events)):
                     bookkeeping.append(rows.record)
+        finish()
         return rows.raw(rejects, bookkeeping)
 
     return Reader(name, recognises, read)

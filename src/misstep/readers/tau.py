@@ -35,19 +35,16 @@ def _trial(record: dict[str, Any], rows: Rows) -> None:
     info, trial = mapping(record.get("info")), record.get("trial")
     task, graded = mapping(info.get("task")), mapping(info.get("reward_info"))
     known = ("task_id", "reward", "info", "traj")
-    extra = {
-        key: value for key, value in record.items() if key not in known and not isinstance(value, dict | list)
-    }
+    extra = {key: value for key, value in record.items() if key not in known and not isinstance(value, dict | list)}
     run = Transcript(
         rows,
         f"task{record['task_id']}-trial{trial or 0}-{digest(record)[:12]}",
-        record["traj"],
         name="tau-bench",
         run_task_id=record["task_id"],
         run_user_id=task.get("user_id"),
         attributes=extra | {"exception.stacktrace": info.get("traceback")},
         **failure(info.get("error")),
-    )
+    ).read(record["traj"])
     if info.get("error"):
         run.root["run_stop_reason"] = "error"
     elif "reward_info" in info and not graded:  # the environment grades only a conversation that ends in time
@@ -64,11 +61,11 @@ def _simulation(simulation: dict[str, Any], info: dict[str, Any], task: dict[str
     run = Transcript(
         rows,
         simulation.get("id") or digest(simulation),
-        [_message(message, agent.get("llm")) for message in simulation["messages"] or ()],
         name="tau2-bench",
         input=environment.get("policy"),
         run_suite=environment.get("domain_name"),
         run_task_id=simulation["task_id"],
+        run_version=f"{agent.get('implementation')}-{digest(agent)[:6]}" if agent else None,
         run_stop_reason=simulation.get("termination_reason"),
         attributes={
             "trial": simulation.get("trial"),
@@ -77,12 +74,10 @@ def _simulation(simulation: dict[str, Any], info: dict[str, Any], task: dict[str
             "git_commit": info.get("git_commit"),
         },
         **timing(simulation.get("start_time"), simulation.get("end_time")),
-    )
+    ).read(_message(message, agent.get("llm")) for message in simulation["messages"] or ())
     if graded := mapping(simulation.get("reward_info")):
         criteria = mapping(task.get("evaluation_criteria"))
-        actions = criteria.get(
-            "actions", [check["action"] for check in graded.get("action_checks") or ()] or None
-        )
+        actions = criteria.get("actions", [check["action"] for check in graded.get("action_checks") or ()] or None)
         scenario = mapping(task.get("user_scenario")).get("instructions")
         if isinstance(scenario, dict):
             scenario = "\n".join(text for text in scenario.values() if isinstance(text, str))

@@ -1,20 +1,43 @@
 """Single recorded values in the columns' terms, for formats that are read one record at a time."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
-from misstep.messages import first
+from misstep.messages import first, read_message, unwrap
 
-_PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes", "resolved", "c"}
-_FAILED = {"fail", "failed", "failure", "incorrect", "false", "no", "unresolved", "i"}
+EVALUATION = "gen_ai.evaluation.result"
+TIMES = ("timestamp", "created_at", "createdAt", "created", "time", "ts")
+
+#: A UUID, hash, clock reading or provider's id has a long run like this. ``17`` and ``task-3`` do not.
+_UNIQUE = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|\d{12}")
+_PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes", "resolved"}
+_FAILED = {"fail", "failed", "failure", "incorrect", "false", "no", "unresolved"}
 
 
 def digest(value: Any) -> str:
     """An id from content alone: whitespace, key order and the file's name do not change it."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def looks_unique(recorded: Any) -> bool:
+    """Whether an id is of a sort that will not come round again in another file."""
+    return isinstance(recorded, str) and bool(_UNIQUE.search(recorded))
+
+
+def is_stamped(message: Any) -> bool:
+    """Whether a message has a time or an id that no other trial can share."""
+    message = unwrap(mapping(message))
+    ids = (message.get("id"), *(call.id for call in read_message(message).tool_calls))
+    return bool(first(message, TIMES)) or any(map(looks_unique, ids))
+
+
+def opening(messages: list[Any]) -> list[Any]:
+    """The shortest start that tells a log from every other, so that its digest holds as it grows."""
+    return next((messages[: index + 1] for index, message in enumerate(messages) if is_stamped(message)), messages)
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -24,8 +47,8 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def instant(value: Any) -> datetime | None:
     """ISO 8601 or a time since the epoch in any unit, as ``times.to_time`` reads them in bulk."""
-    if value is None:
-        return None
+    if value is None or isinstance(value, datetime):
+        return value
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
             time = datetime.fromisoformat(value)
@@ -60,12 +83,13 @@ def usage(recorded: Any) -> dict[str, Any]:
     if not recorded or not isinstance(recorded, dict):
         return {}
     details = mapping(
-        first(recorded, ("prompt_tokens_details", "input_tokens_details", "input_token_details"))
+        first(recorded, ("prompt_tokens_details", "input_tokens_details", "input_token_details", "details"))
     )
     read, written = recorded.get("cache_read_input_tokens"), recorded.get("cache_creation_input_tokens")
     prompt = first(recorded, ("prompt_tokens", "promptTokens", "promptTokenCount", "inputTokens"))
-    if prompt is None and (prompt := recorded.get("input_tokens")) is not None and not details:
-        prompt = int(prompt) + int(read or 0) + int(written or 0)  # Anthropic leaves the cache out
+    if prompt is None and recorded.get("input_tokens") is not None:
+        beside = 0 if details else int(read or 0) + int(written or 0)  # Anthropic leaves the cache out
+        prompt = int(recorded["input_tokens"]) + beside
     generated = (
         "completion_tokens",
         "output_tokens",
@@ -77,9 +101,7 @@ def usage(recorded: Any) -> dict[str, Any]:
         "input_tokens": prompt,
         "output_tokens": first(recorded, generated),
         "cache_read_tokens": first(details, ("cached_tokens", "cache_read")) if read is None else read,
-        "cache_write_tokens": first(details, ("cache_write_tokens", "cache_creation"))
-        if written is None
-        else written,
+        "cache_write_tokens": first(details, ("cache_write_tokens", "cache_creation")) if written is None else written,
     }
 
 

@@ -1,0 +1,21 @@
+-- One row for each of `runs`, in order: the span columns that LangSmith leaves to be worked out.
+-- Tokens and cost are for model calls only, since the server also writes totals on every run above them.
+select
+    (epoch_us(ended_at) - epoch_us(started_at)) / 1000 as duration_ms,
+    if(error_message is null, status, 'error') as status,
+    -- The server writes zeros for usage that it was not told.
+    kind = 'llm' and usage is null
+        and greatest(try_cast(prompt_tokens as bigint), try_cast(completion_tokens as bigint)) > 0 as counted_by_server,
+    if(counted_by_server, try_cast(prompt_tokens as bigint), null) as input_tokens,
+    if(counted_by_server, try_cast(completion_tokens as bigint), null) as output_tokens,
+    if(counted_by_server, try_cast(cache_read as bigint), null) as cache_read_tokens,
+    if(counted_by_server, try_cast(cache_write as bigint), null) as cache_write_tokens,
+    if(kind = 'llm', nullif(try_cast(cost as double), 0), null) as cost_usd,
+    -- Inputs and outputs have to be objects, so a tool's own are put under a key.
+    case when kind = 'tool' and regexp_matches(input, '^\{"input":\s*"?\{') then
+        try(if(len(json_keys(input)) = 1, input ->> 'input', null))
+    end as arguments,
+    case when kind = 'tool' and starts_with(output, '{"output":') then
+        try(if(len(json_keys(output)) = 1, coalesce(output ->> 'output', 'null'), null))
+    end as result
+from runs

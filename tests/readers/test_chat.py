@@ -1,0 +1,178 @@
+import gzip
+import json
+
+import pytest
+
+import misstep
+
+SYSTEM = {"role": "system", "content": "You help."}
+
+
+def call(call_id, name="lookup", **arguments):
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+
+
+def conversation(order="A1", call_id="c1"):
+    return [
+        SYSTEM,
+        {"role": "user", "content": f"Where is {order}?"},
+        {"role": "assistant", "content": None, "tool_calls": [call(call_id, order=order)]},
+        {"role": "tool", "tool_call_id": call_id, "content": "shipped"},
+        {"role": "assistant", "content": "It has shipped."},
+    ]
+
+
+def ids(bench):
+    return {trace_id for (trace_id,) in bench.rows("select trace_id from traces")}
+
+
+def test_a_conversation_becomes_a_root_and_flat_steps(write_jsonl):
+    record = {"messages": conversation(), "reward": 0, "model": "m1", "metadata": {"task_id": "t7", "tenant": "acme"}}
+    bench = misstep.load(write_jsonl([record | {"usage": {"prompt_tokens": 30, "completion_tokens": 5}}]))
+    assert bench.rows("select kind, message_index, tool, input from spans order by position") == [
+        ("agent", None, None, "You help."),
+        ("user", 1, None, "Where is A1?"),
+        ("model", 2, None, None),
+        ("tool", 2, "lookup", '{"order":"A1"}'),
+        ("model", 4, None, None),
+        ("eval", None, None, None),
+    ]
+    assert bench.rows("select task_id, tenant, model, outcome, input_tokens, started_at from traces") == [
+        ("t7", "acme", "m1", "failure", 30, None)
+    ]
+
+
+def test_anthropic_blocks_with_times_and_usage(write_jsonl):
+    uses = [{"type": "tool_use", "id": name, "name": name, "input": {}} for name in ("a", "b")]
+    results = [
+        {"type": "tool_result", "tool_use_id": "b", "content": "gateway down", "is_error": True},
+        {"type": "tool_result", "tool_use_id": "a", "content": "fine"},
+    ]
+    usage = {"input_tokens": 3, "cache_read_input_tokens": 100, "output_tokens": 7}
+    messages = [
+        {"role": "user", "content": "Go", "timestamp": "2027-01-01T10:00:00Z"},
+        {"role": "assistant", "content": uses, "usage": usage, "timestamp": "2027-01-01T10:00:02Z"},
+        {"role": "user", "content": results, "timestamp": "2027-01-01T10:00:05Z"},
+        {"role": "assistant", "content": "Half done", "stop_reason": "max_tokens"},
+    ]
+    bench = misstep.load(write_jsonl([{"system": "You help.", "messages": messages}]))
+    assert bench.rows("select kind, tool, status, duration_ms, input_tokens from spans order by position") == [
+        ("agent", None, "ok", 5000, None),
+        ("user", None, "ok", None, None),
+        ("model", None, "ok", 2000, 103),
+        ("tool", "a", "ok", 3000, None),
+        ("tool", "b", "error", 3000, None),
+        ("model", None, "ok", None, None),
+    ]
+    assert bench.rows("select outcome, stop_reason from traces") == [("failure", "max_tokens")]
+
+
+def test_the_items_of_one_response_are_one_model_call(write_jsonl):
+    items = [
+        {"role": "user", "content": "Go"},
+        {"type": "reasoning", "id": "rs_1", "summary": []},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Looking."}]},
+        *({"type": "function_call", "call_id": name, "name": name, "arguments": "{}"} for name in "ab"),
+        *({"type": "function_call_output", "call_id": name, "output": name.upper()} for name in "ab"),
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Done."}]},
+    ]
+    bench = misstep.load(write_jsonl([{"input": items}]))
+    assert bench.rows("select model_calls, tool_calls, outcome from traces") == [(2, 2, "success")]
+    assert bench.rows("select tool, output from spans where kind = 'tool' order by position") == [
+        ("a", "A"),
+        ("b", "B"),
+    ]
+
+
+def test_a_reused_call_id_is_paired_with_the_next_result(write_jsonl):
+    messages = [*conversation()[:3], *conversation("B2")[1:], *conversation("C3")[2:3]]
+    messages += [{"role": "tool", "tool_call_id": "c1", "content": "lost"}]
+    bench = misstep.load(write_jsonl([messages]))
+    assert bench.rows("select output from spans where kind = 'tool' order by position") == [
+        (None,),
+        ("shipped",),
+        ("lost",),
+    ]
+
+
+def test_how_a_log_ends_decides_its_outcome(write_jsonl):
+    logs = {
+        "on a call": {"messages": conversation()[:3]},
+        "on a result": {"messages": conversation()[:4]},
+        "crashed": {"messages": conversation()[:4], "error": "ConnectionError: reset"},
+        "thanked": {"messages": [*conversation(), {"role": "user", "content": "Thanks"}]},
+    }
+    bench = misstep.load(write_jsonl([{"run_id": name, **log} for name, log in logs.items()]))
+    assert dict(bench.rows("select trace_id, outcome from traces")) == {
+        "on a call": "unknown",
+        "on a result": "unknown",
+        "crashed": "failure",
+        "thanked": "success",
+    }
+
+
+def test_ids_survive_renaming_reformatting_reordering_and_appending(write_jsonl, tmp_path):
+    records = [{"messages": conversation(order), "task": order} for order in ("A1", "B2", "C3")]
+    before = ids(misstep.load(write_jsonl(records[:2])))
+    resaved = tmp_path / "other name.json.gz"
+    resaved.write_bytes(gzip.compress(json.dumps(records[::-1], indent=2, sort_keys=True).encode()))
+    after = ids(misstep.load(resaved))
+    assert (len(before), len(after)) == (2, 3)
+    assert before < after
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [{}, {}],
+        [{"id": "task-1"}] * 2,
+        [{"run_id": "nightly"}] * 2,
+        [{"id": "task-1", "trial": 0}, {"id": "task-1", "trial": 1}],
+    ],
+    ids=["no id", "a task's id", "an experiment's id", "numbered"],
+)
+def test_trials_that_went_exactly_alike_stay_apart(write_jsonl, labels):
+    records = [{"messages": conversation(), **label} for label in labels]
+    if "run_id" in labels[0]:
+        records[1]["messages"] = conversation("B2")
+    assert len(ids(misstep.load(write_jsonl(records)))) == 2
+
+
+def test_a_line_that_was_plainly_written_twice_is_one_run(write_jsonl):
+    record = {"messages": conversation(call_id="call_9fK2mQx81LpZr7Tn")}
+    assert len(ids(misstep.load(write_jsonl([record, record])))) == 1
+
+
+def test_row_numbers_in_two_agents_files_do_not_collide(write_jsonl, tmp_path):
+    for name in ("a", "b"):
+        write_jsonl([{"id": 1, "messages": conversation(call_id=name)}], f"logs/{name}.jsonl")
+    assert len(ids(misstep.load(tmp_path / "logs"))) == 2
+
+
+def test_a_conversation_that_is_logged_again_as_it_grows_is_one_run(write_jsonl):
+    bench = misstep.load(write_jsonl([{"conversation_id": "c-9", "messages": conversation()[:end]} for end in (3, 5)]))
+    assert bench.rows("select trace_id, model_calls, outcome from traces") == [("c-9", 2, "success")]
+
+
+def test_a_file_of_single_messages_is_one_conversation_that_may_grow(write_jsonl, tmp_path):
+    messages = conversation(call_id="call_9fK2mQx81LpZr7Tn")
+    early = misstep.load(write_jsonl(messages[:3]), store=tmp_path / "store")
+    [(trace_id, outcome)] = early.rows("select trace_id, outcome from traces")
+    assert outcome == "unknown"
+    late = misstep.load(write_jsonl(messages), store=tmp_path / "store")
+    assert late.rows("select trace_id, outcome, span_count from traces") == [(trace_id, "success", 5)]
+
+
+def test_single_messages_are_split_by_file_by_conversation_id_and_by_a_new_start(write_jsonl, tmp_path):
+    write_jsonl([*conversation("A1"), *conversation("B2")], "logs/restarts.jsonl")
+    write_jsonl(
+        [{**message, "session_id": name} for message in conversation("C3") for name in "xy"], "logs/mixed.jsonl"
+    )
+    write_jsonl(conversation("D4"), "logs/plain.jsonl")
+    assert misstep.load(tmp_path / "logs").rows("select model_calls, tool_calls from traces") == [(2, 1)] * 5
+
+
+def test_a_damaged_conversation_is_rejected_and_the_rest_load(write_jsonl):
+    bench = misstep.load(write_jsonl([{"messages": conversation()}, {"messages": [SYSTEM, "oops"]}]))
+    assert bench.rows("select line, reason from rejects") == [(2, "message 1 is not an object")]
+    assert len(ids(bench)) == 1
