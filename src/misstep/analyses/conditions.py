@@ -142,14 +142,15 @@ def _names_a_consequence(name: str) -> bool:
 
 
 def _components(bench: Selection, column: str) -> Iterator[Source]:
-    """One condition for each tool, prompt or grader with several versions. Which of them a run used is its own doing."""
+    """A condition for each tool, prompt or grader with several versions. Which ones a run used is its own doing."""
     key, kinds = _VERSION_LISTS[column]
     versioned = f"select {key} from spans where list_contains({literal(kinds)}, kind) group by all"
     for (name,) in bench.rows(f"{versioned} having min(version) < max(version) and {key} is not null order by 1"):
         spans = f"spans where {key} = {literal(name)}"
+        latest = f"select trace_id as run, max(version) as latest from {spans} group by run"
         yield Source(
             f"{name} version",
-            f"(select latest from (select trace_id as run, max(version) as latest from {spans} group by run) where run = trace_id)",
+            f"(select latest from ({latest}) where run = trace_id)",
             is_released=True,
             test=f"trace_id in (select trace_id from {spans} group by trace_id having max(version) = ",
         )

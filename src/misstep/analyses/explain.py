@@ -12,7 +12,7 @@ from misstep.analyses.conditions import Named, Source, find_sources, read_condit
 from misstep.analyses.explanation import Explanation
 from misstep.analyses.groups import By, Groups, names_in
 from misstep.analyses.rates import OUTCOMES, failure_breakdown, rate_table
-from misstep.analyses.sides import two_sides
+from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
 from misstep.stats import mix
 from misstep.stats.differences import Difference, Sides, q_values
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 #: A change is immaterial if its whole interval lies within this much of zero.
 _MARGIN = 0.01
-#: So few tasks with so many runs each are the kinds of traffic that there are, not a sample of tasks.
-_FEW_TASKS, _MANY_RUNS = 20, 50
 _MOST_CAUSES, _EXAMPLES = 20, 5
 
 _CHANGE = ("rate_baseline", "rate_candidate", "difference", "low", "high")
@@ -79,7 +77,7 @@ class _Study:
         is_candidate = self.runs["is_candidate"].to_numpy() if sides else None
         if not len(failed) or (is_candidate is not None and len(set(is_candidate)) < 2):
             raise QueryError(f"No run{' on one of the sides' if sides else ''} has a known outcome.")
-        if _tasks_are_kinds(cluster, is_candidate):
+        if tasks_are_kinds(cluster, is_candidate):
             cluster = np.arange(len(failed))
         elif names is None:
             sources.pop()
@@ -122,13 +120,6 @@ def _read(bench: Selection, sides: tuple[Selection, Selection] | None, sources: 
         pc.is_in(runs["trace_id"], side.arrow("select trace_id from traces")[0].combine_chunks()) for side in sides
     )
     return runs.append_column("is_candidate", new).filter(pc.or_(old, new))
-
-
-def _tasks_are_kinds(task: np.ndarray, is_candidate: np.ndarray | None) -> bool:
-    tasks = task.max() + 1
-    if tasks > _FEW_TASKS or len(task) < _MANY_RUNS * tasks:
-        return False
-    return is_candidate is None or np.isin(task[is_candidate], task[~is_candidate]).mean() > 0.5
 
 
 def _comparison(study: _Study, confidence: float) -> Explanation:

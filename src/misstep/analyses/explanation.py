@@ -94,12 +94,12 @@ class Explanation(Displayed):
     def _blocks(self) -> Iterator[Block]:
         yield self.headline
         yield Grid(
-            ("", ">runs", ">failures", ">rate", ">interval", ">unknown", ">disputed"),
+            ("", ">runs", ">rate", ">interval", ">failures", ">unknown", ">disputed"),
             [
-                (r.side, f"{r.n:,}", f"{r.failures:,}", percent(r.rate), between(r.low, r.high), f"{r.unknown:,}", f"{r.disputed:,}")
-                for r in self.rates.itertuples()
+                (row.side, *_rate(row), f"{row.failures:,}", f"{row.unknown:,}", f"{row.disputed:,}")
+                for row in self.rates.itertuples()
             ],
-        )  # fmt: skip
+        )
         if self.difference is None:
             yield from self._concentration()
         else:
@@ -111,7 +111,7 @@ class Explanation(Displayed):
         yield Heading("Searched")
         yield ", ".join(self.conditions) or "Nothing: these runs were all given the same conditions."
         if self.left_out:
-            yield f"Left out as consequences of a run: {', '.join(self.left_out)}. Name any in conditions= to search it."
+            yield f"Left out as consequences: {', '.join(self.left_out)}. Name any in conditions= to search it."
 
     def _caveats(self, difference: Difference) -> Iterator[Block]:
         if difference.paired:
@@ -167,10 +167,10 @@ class Explanation(Displayed):
             yield Grid(
                 ("slice", ">runs", ">rate", ">interval", ">elsewhere", ">q"),
                 [
-                    (r.label, f"{r.n:,}", percent(r.rate), between(r.low, r.high), percent(r.rate_elsewhere), _chance(r.q_value))
-                    for r in self.slices.head(_ROWS).itertuples()
+                    (row.label, *_rate(row), percent(row.rate_elsewhere), _chance(row.q_value))
+                    for row in self.slices.head(_ROWS).itertuples()
                 ],
-            )  # fmt: skip
+            )
         if len(self.causes):
             yield Heading(f"Causes where {self.slices.label[0]}" if len(self.slices) else "Causes")
             yield Grid(
@@ -186,8 +186,13 @@ class Explanation(Displayed):
         for change in self.change_points.itertuples():
             yield (
                 f"The rate went from {percent(change.rate_before)} to {percent(change.rate_after)} at about "
-                f"{change.at:%Y-%m-%d %H:%M} UTC (between {change.earliest:%m-%d %H:%M} and {change.latest:%m-%d %H:%M})."
+                f"{change.at:%Y-%m-%d %H:%M} UTC, between {change.earliest:%Y-%m-%d %H:%M} "
+                f"and {change.latest:%Y-%m-%d %H:%M}."
             )
+
+
+def _rate(row: Any) -> tuple[str, str, str]:
+    return f"{row.n:,}", percent(row.rate), between(row.low, row.high)
 
 
 def _cause(row: Any) -> tuple[str, str, str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from misstep.stats.proportions import Codes
+from misstep.stats.proportions import Codes, Estimate, Floats
 from misstep.store import Selection
 
 if TYPE_CHECKING:
@@ -31,6 +31,10 @@ class Groups(NamedTuple):
     def total(self, values: "pd.Series") -> Codes:
         """The sum of a column of counts or flags in each group."""
         return np.bincount(self.group, values.to_numpy(float), len(self.keys)).astype(int)
+
+    def rate(self, name: str, estimate: Estimate) -> dict[str, Floats]:
+        """The columns ``name_rate``, ``name_low`` and ``name_high``."""
+        return {f"{name}_{end}": getattr(estimate, end)[: len(self.keys)] for end in ("rate", "low", "high")}
 
     def table(self, **columns: object) -> "pd.DataFrame":
         """The keys and then ``columns``. A key that is named like one of them steps aside, as ``by_rate``."""
@@ -59,6 +63,12 @@ class Keys:
     def fetch(self, query: str) -> Groups:
         """Run a query that selects the keys. With no keys there is one group, even if there are no rows."""
         return self.split(self.bench.arrow(query).to_pandas())
+
+    def ordered(self, query: str) -> "pd.DataFrame":
+        """The result of a query that selects the keys and has one row a group, in the order and form of `Groups`."""
+        groups = self.fetch(query)
+        values = groups.rows.drop(columns=self.aliases).iloc[np.argsort(groups.group)].reset_index(drop=True)
+        return groups.table(**values)
 
     def split(self, rows: "pd.DataFrame") -> Groups:
         import pandas as pd

@@ -1,7 +1,12 @@
 """A baseline and a candidate, from two filters."""
 
+import numpy as np
+
 from misstep.errors import QueryError
+from misstep.stats.proportions import Codes, Mask
 from misstep.store import Selection
+
+_FEW_TASKS, _MANY_RUNS = 20, 50
 
 
 def two_sides(bench: Selection, baseline: str | None, candidate: str | None) -> tuple[Selection, Selection]:
@@ -20,6 +25,14 @@ def two_sides(bench: Selection, baseline: str | None, candidate: str | None) -> 
             f"Both filters choose the same runs ({both:,} of them). Narrow one, or leave it out to mean all the rest."
         )
     return old, new
+
+
+def tasks_are_kinds(task: Codes, is_candidate: Mask | None) -> bool:
+    """Whether a few tasks are run so often that they are the kinds of traffic there are, not a sample of tasks."""
+    tasks = task.max() + 1
+    if tasks > _FEW_TASKS or len(task) < _MANY_RUNS * tasks:
+        return False
+    return is_candidate is None or bool(np.isin(task[is_candidate], task[~is_candidate]).mean() > 0.5)
 
 
 def _all_but(condition: str | None) -> str:

@@ -52,7 +52,8 @@ class Summary(Displayed):
         yield self.headline
         if self.runs:
             period = ", from {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*self.period) if self.period else ""
-            yield f"{counted(self.runs, 'run')}{period}: {self.rate.unknown:,} unknown, {self.rate.disputed:,} disputed."
+            doubts = f"{self.rate.unknown:,} unknown, {self.rate.disputed:,} disputed"
+            yield f"{counted(self.runs, 'run')}{period}: {doubts}."
         if self.unverified:
             successes = counted(self.rate.n - self.rate.failures, "success", "successes")
             yield f"Nothing verified {self.unverified:,} of the {successes}: those runs only ended normally."

@@ -1,7 +1,7 @@
 """A candidate against a baseline. A cluster that has observations on both sides pairs them."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -38,6 +38,13 @@ class Ratio(NamedTuple):
     estimate: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, baseline: Floats, candidate: Floats) -> Self:
+        """From two positive values, each followed by its interval, joined on the logarithm as Newcombe joins them."""
+        (old, old_low, old_high), (new, new_low, new_high) = np.log([baseline, candidate])
+        down, up = math.hypot(new - new_low, old_high - old), math.hypot(new_high - new, old - old_low)
+        return cls(*(math.exp(new - old + reach) for reach in (0, -down, up)))
 
 
 class Sides:
@@ -112,12 +119,6 @@ class Sides:
             levels = np.clip(q + np.concatenate([below.low, below.high]) - below.rate, 0, 1)
             rows.append([middle, *np.quantile(own, levels, weights=weight, method="inverted_cdf")])
         return np.array(rows)
-
-    def ratio_of_quantiles(self, values: Floats, q: float, *, confidence: float = 0.95) -> Ratio:
-        """For positive values. The two sides' intervals are joined on the logarithm, as Newcombe joins them."""
-        (old, old_low, old_high), (new, new_low, new_high) = np.log(self.quantiles(values, q, confidence=confidence))
-        down, up = math.hypot(new - new_low, old_high - old), math.hypot(new_high - new, old - old_low)
-        return Ratio(*(math.exp(new - old + reach) for reach in (0, -down, up)))
 
     def _variance(self, influence: Floats) -> float:
         return float(np.sum(np.bincount(self.cluster, influence) ** 2 * self._unhide))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misstep.errors import QueryError
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]  # NumPy's annotations take a weighted bincount for integers
 Codes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
@@ -130,7 +130,7 @@ class Sample:
         weight: How many each of them stands for.
         cluster: Rows with the same value may depend on each other. By default only a row's own observations may.
         group: Numbers from 0. Each group gets an estimate of its own.
-        groups: How many groups there are, if the last ones may be empty.
+        copies: Where each row is a cluster, how many identical clusters it sums up.
     """
 
     def __init__(
@@ -140,12 +140,13 @@ class Sample:
         weight: ArrayLike = 1.0,
         cluster: ArrayLike | None = None,
         group: ArrayLike = 0,
-        groups: int = 1,
+        copies: ArrayLike = 1.0,
     ) -> None:
         self._n = np.asarray(n, float)
         self._weight = np.broadcast_to(np.asarray(weight, float), self._n.shape)
         self._group = np.broadcast_to(np.asarray(group, np.intp), self._n.shape)
-        self._groups = max(groups, self._group.max(initial=0) + 1)
+        self._groups = self._group.max(initial=0) + 1
+        self._copies = np.asarray(copies, float)
         # A cell is the part of a cluster that lies in one group.
         rows = np.arange(len(self._n))
         self._cell = rows if cluster is None else encode(encode(cluster) * self._groups + self._group)
@@ -163,13 +164,13 @@ class Sample:
     def proportion(self, events: ArrayLike, *, confidence: float = 0.95) -> Estimate:
         """The rate in each group, given how many of each row's observations are ``events``."""
         rows = Tally.of(np.asarray(events, float), self._n, self._weight)
-        tally = Tally(*(np.bincount(self._group, field, self._groups) for field in rows))
+        tally = Tally(*(np.bincount(self._group, field * self._copies, self._groups) for field in rows))
         expected = np.nan_to_num(tally.rate)[self._cell_group] * self._cell_weight
         residual = np.bincount(self._cell, rows.event_weight) - expected
         return self._estimate(tally, self._over_cells(residual**2 * self._unhide), confidence)
 
     def shares(self, category: Codes, *, confidence: float = 0.95) -> Estimate:
-        """Each category's share of a sample that has one group. As `proportion`, without a pass per category."""
+        """Each category's share of a sample with one group and no copies. As `proportion`, but in one pass."""
         rows = Tally.of(self._n, self._n, self._weight)
         parts = Tally(*(np.bincount(category, field) for field in rows))
         tally = parts._replace(
@@ -185,8 +186,8 @@ class Sample:
         squares = squares + tally.rate**2 * np.sum(self._cell_weight**2 * self._unhide)
         return self._estimate(tally, squares, confidence)
 
-    def _over_cells(self, values: ArrayLike) -> Floats:
-        return np.bincount(self._cell_group, np.asarray(values, float), self._groups).astype(float)
+    def _over_cells(self, values: Floats | Mask) -> Floats:
+        return np.bincount(self._cell_group, values * self._copies, self._groups).astype(float)
 
     def _estimate(self, tally: Tally, squared_residuals: Floats, confidence: float) -> Estimate:
         rate, independent = tally.rate, tally.dispersion

@@ -94,7 +94,7 @@ class _Levels:
         self.is_new = np.concatenate([each.is_new for each in conditions])
         rows = [
             np.flatnonzero(conditions[condition].members(level, is_candidate))
-            for condition, level in zip(self.condition, self.level, strict=True)
+            for condition, level in zip(self.condition.tolist(), self.level.tolist(), strict=True)
         ]
         starts = np.cumsum([0, *map(len, rows)])
         shape = len(conditions[0].codes), len(rows)
@@ -121,7 +121,7 @@ def _all_tests(scorer: Scorer, levels: _Levels) -> Iterator[_Tests]:
         scores = scorer.score(rows, members)
         p_value = two_sided(scores.z_required) if scorer.has_sides else two_sided(scores.z_required) / 2
         tests = _Tests(first, second, scores.z, np.where(scores.z_required == 0, 1, p_value))
-        return _Tests(*(field[scores.testable] for field in tests))
+        return _Tests._make(field[scores.testable] for field in tests)
 
     columns, everyone = np.arange(levels.matrix.shape[1]), np.arange(levels.matrix.shape[0])
     yield (singles := tested(columns, columns, everyone, levels.matrix.tocsr()))
