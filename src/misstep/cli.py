@@ -174,12 +174,13 @@ def explain(bench: "Workbench", baseline: str | None, candidate: str | None) -> 
 @_settings_option
 @click.option("--on", metavar="COLUMN", help="The column of trace ids, if its name is unusual.")
 @click.option("--outcome", metavar="COLUMN", help="The column of outcomes, if its name is unusual.")
-def join(file: str, store: str, settings: str | None, **columns: str | None) -> None:
+@click.option("--pass-mark", type=float, help="The lowest score that counts as a success.")
+def join(file: str, store: str, settings: str | None, **options: Any) -> None:
     """Add outcomes or attributes from a CSV, JSONL or Parquet file, by trace id.
 
     Example: misstep join grades.csv --store week.misstep
     """
-    click.echo(misstep.open(store, settings=settings).join(file, **columns))
+    click.echo(misstep.open(store, settings=settings).join(file, **options))
 
 
 @main.command()

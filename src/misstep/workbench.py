@@ -11,9 +11,21 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 import pyarrow as pa
 
 from misstep import loading
-from misstep.analyses import changes, divergence, overview, rates, repeats, review_notes, search
+from misstep.analyses import (
+    changes,
+    checks,
+    divergence,
+    grades,
+    overview,
+    rates,
+    repeats,
+    review_notes,
+    search,
+    spending,
+)
 from misstep.analyses import review as reviews
 from misstep.analyses.explain import explain
+from misstep.analyses.operations import operations, tool_health
 from misstep.analyses.summary import summary
 from misstep.errors import LoadError, QueryError
 from misstep.readers.containers import as_table
@@ -66,6 +78,14 @@ class Workbench(Selection):
     change_points = changes.change_points
     releases = overview.releases
     latest_change = overview.latest_change
+    check = checks.check
+
+    # How it runs
+    tool_health = tool_health
+    operations = operations
+    latency = spending.latency
+    step_latency = spending.step_latency
+    cost = spending.cost
 
     # Which runs, and at which step
     find = search.find
@@ -151,6 +171,8 @@ class Workbench(Selection):
         return Review(self, queue, size=size, seed=seed, author=author)
 
     # Changing the store
+
+    join = grades.join
 
     def diagnose(self, *, detectors: Sequence[Callable[..., Any]] = ()) -> Self:
         """Diagnose and price the whole store again, without its sources, under ``misstep.toml`` as it is now.
