@@ -57,6 +57,11 @@ def has_backslash(texts: pa.Array) -> bool:
     return bool((np.frombuffer(texts.buffers()[2], np.uint8)[first:last] == ord("\\")).any())
 
 
+def only(values: pa.Array, where: np.ndarray) -> pa.Array:
+    """``values``, with null outside the mask."""
+    return spread(values.filter(where), where) if (known(values) & ~where).any() else values
+
+
 def replace(column: pa.Array, where: np.ndarray, values: pa.Array) -> pa.Array:
     """``column`` with ``values`` in the rows of the mask."""
     if not len(values):

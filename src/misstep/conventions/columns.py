@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from misstep.conventions import names
 from misstep.conventions.arrays import among, first_known, known, translate, whole
 from misstep.conventions.content import settle_content, tool_results
+from misstep.conventions.events import feedback
 from misstep.conventions.kinds import settle_kind
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.status import settle_status
@@ -34,7 +35,7 @@ _REACH = tuple(
         *names.USAGE.values(),
         *names.RUN_FACTS.values(),
         *names.VERSION_BY_KIND.values(),
-        *(names.KIND, names.TOOL, names.MODEL, names.ERROR_TYPE, names.STATUS, names.WEIGHT),
+        *(names.KIND, names.TOOL, names.MODEL, names.ERROR_TYPE, names.STATUS, names.WEIGHT, names.COST_OF_A_MODEL),
     )
 )
 
@@ -58,14 +59,15 @@ def normalise(raw: Raw, con: duckdb.DuckDBPyConnection, settings: Settings) -> t
     _settle_step(columns, attributes)
     _settle_run(columns, attributes)
     settle_content(columns, attributes)
-    unusual_status = settle_status(columns, attributes, raw.events, con)
+    kept_aside = settle_status(columns, attributes, raw.events, con)
     columns["output"] = tool_results(columns["output"], among(columns["kind"], ["tool"]))
 
+    events = pa.concat_tables([raw.events, feedback(columns, attributes)])
+
     columns.update(kind=columns["kind"].dictionary_decode(), attributes=attributes.remaining())
-    if known(unusual_status).any():
-        quoted = translate(unusual_status, lambda word: msgspec.json.encode(word).decode())
-        columns["attributes"] = concat(columns["attributes"], from_columns({"status": quoted}, len(quoted)))
-    return pa.table(columns, schema=RAW_SPANS), raw.events
+    if quoted := {name: translate(texts, _quoted) for name, texts in kept_aside.items() if known(texts).any()}:
+        columns["attributes"] = concat(columns["attributes"], from_columns(quoted, attributes.length))
+    return pa.table(columns, schema=RAW_SPANS), events
 
 
 def _own_names(settings: Settings) -> dict[str, names.Names]:
@@ -94,6 +96,8 @@ def _fill(columns: dict[str, pa.Array], column: str, *candidates: pa.Array) -> N
 def _settle_step(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     kind = columns["kind"]
     is_model = among(kind, ["model"])
+    cost = attributes.number(attributes.find(names.COST_OF_A_MODEL, among(kind, ["model", "plan", "agent"])))
+    _fill(columns, "cost_usd", pa.array(cost, from_pandas=True))
     _fill(columns, "tool_call_id", attributes.text(attributes.find(names.TOOL_CALL_ID)))
     _fill(columns, "response_id", attributes.text(attributes.find(names.RESPONSE_ID)))
     reasons = attributes.label(names.FINISH_REASON), attributes.label(names.FINISH_REASON_OF_A_MODEL, is_model)
@@ -108,13 +112,19 @@ def _settle_step(columns: dict[str, pa.Array], attributes: Attributes) -> None:
 
 def _settle_run(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     is_agent = among(columns["kind"], ["agent"])
+    # A `task_id` on a tool span is more likely the tool's argument.
+    speaks_for_run = ~among(columns["kind"], ["tool"]) | ~known(columns["parent_id"])
     for column, aliases in names.RUN_FACTS.items():
-        _fill(columns, column, attributes.label(aliases))
+        _fill(columns, column, attributes.label(aliases, speaks_for_run))
     for column, aliases in names.RUN_FACTS_OF_AN_AGENT.items():
         _fill(columns, column, attributes.label(aliases, is_agent))
     _fill(columns, "run_version", attributes.label(names.SERVICE_VERSION))
     weight = pa.array(attributes.number(attributes.find(names.WEIGHT)), from_pandas=True)
     _fill(columns, "run_weight", pc.if_else(pc.greater(weight, 0), weight, None))
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()
 
 
 def _first_word(reasons: str) -> str | None:

@@ -10,9 +10,12 @@ import pyarrow.compute as pc
 
 from misstep.conventions import names
 from misstep.conventions.arrays import among, first_known, known, mask, replace, spread, translate
+from misstep.conventions.events import listed_content
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import ABSENT, Attributes
+from misstep.messages import unwrap
 from misstep.readers.raw import as_text
+from misstep.tables import TEXT
 
 _IN_THE_OUTPUT = {
     # The ids that OpenAI (both APIs) and Anthropic give to a response.
@@ -23,7 +26,10 @@ _IN_THE_OUTPUT = {
 }
 #: Cheap tests for the shapes that ``_arguments`` and ``_result`` know, so that Python sees only those.
 _WRAPPED_ARGUMENTS = r"""^\{(?:'|"args": ?\[|"input_str":)"""
-_WRAPPED_RESULT = r"""^(?:\[?\{'|\[\{"(?:text|type)":|\{"(?:type": ?"tool"|content":|lc":|output": ?\{"lc":))"""
+_WRAPPED_RESULT = (
+    r"""^(?:\[?\{'|\[\{"(?:text|type)":"""
+    r"""|\{(?:"output": ?\{)?"(?:type": ?"tool"|content":|lc":|additional_kwargs":|id": ?\["langchain)|\{"output":)"""
+)
 
 
 def settle_content(columns: dict[str, pa.Array], attributes: Attributes) -> None:
@@ -39,8 +45,17 @@ def settle_content(columns: dict[str, pa.Array], attributes: Attributes) -> None
         found = np.maximum(found, attributes.find_by_kind(by_kind, kind, wanted & (found == ABSENT)))
         attributes.remove(found)
         columns[column] = first_known(text, attributes.text(found))
+    _read_listed_events(columns, attributes)
     columns["input"] = tool_arguments(columns["input"], among(kind, ["tool"]))
     _read_off_the_output(columns, attributes)
+
+
+def _read_listed_events(columns: dict[str, pa.Array], attributes: Attributes) -> None:
+    found = attributes.find(names.LISTED_EVENTS, among(columns["kind"], ["model"]) & ~known(columns["input"]))
+    content = translate(attributes.text(found), listed_content, pa.struct({"input": TEXT, "output": TEXT}))
+    for column, texts in zip(("input", "output"), content.flatten(), strict=True):
+        columns[column] = first_known(columns[column], texts)
+    attributes.remove(found[known(columns["input"])])
 
 
 def _read_off_the_output(columns: dict[str, pa.Array], attributes: Attributes) -> None:
@@ -101,12 +116,22 @@ def _result(text: str) -> str | None:
     return text if bare is value and "'" not in text[:3] else as_text(bare)
 
 
-def _unwrapped(value: Any) -> Any:
+def tool_message(value: Any) -> dict[str, Any] | None:
+    """The fields of a LangChain ``ToolMessage``, however it was serialised; None for anything else."""
     match value:
-        case {"type": "tool", "data": {"content": content}} | {"type": "tool", "content": content}:
-            return _unwrapped(content)  # LangChain's ToolMessage
-        case {"lc": 1, "kwargs": {"content": content}} | {"output": {"lc": 1, "kwargs": {"content": content}}}:
-            return _unwrapped(content)
+        case {"output": dict(inner), **rest} if rest.keys() <= {"kwargs"}:
+            return tool_message(inner)
+        case dict() if (fields := unwrap(value)).get("type") in ("tool", "ToolMessage") and "content" in fields:
+            return fields
+    return None
+
+
+def _unwrapped(value: Any) -> Any:
+    if message := tool_message(value):
+        return _unwrapped(message["content"])
+    match value:
+        case {"output": result, "kwargs": dict(), **rest} if not rest:
+            return result  # OpenLLMetry's LangChain callback
         case {"content": [{"type": "text", "text": str(text)}], **rest} if rest.keys() <= {"isError"}:
             return text  # MCP
         case [{"text": str(text), **rest}] if rest in ({}, {"type": "text"}):

@@ -1,5 +1,6 @@
 """Lists that were spread over numbered attributes, put together again as JSON."""
 
+import functools
 import itertools
 import re
 
@@ -48,23 +49,14 @@ def gather(attributes: Attributes, prefixes: Names, where: np.ndarray) -> pa.Arr
 def _paths(keys: list[str], prefixes: Names) -> dict[str, Path]:
     """The path that each flattened key spells, in the order of the finished JSON."""
     pattern = re.compile(rf"(?:{'|'.join(map(re.escape, prefixes))})\.([0-9]{{1,9}}(?:\..+)?)")
-    spelt = {
-        key: tuple(filter(None, (FLATTENED_STEPS.get(step, step) for step in match[1].split("."))))
-        for key in keys
-        if (match := pattern.fullmatch(key))
-    }
-    # A level is a list only if everything in it is numbered.
-    objects = {
-        path[:depth]
-        for path in spelt.values()
-        for depth, step in enumerate(path)
-        if not re.fullmatch("[0-9]{1,9}", step)
-    }
-    paths = {
-        key: tuple(step if path[:depth] in objects else int(step) for depth, step in enumerate(path))
-        for key, path in spelt.items()
-    }
+    paths = {key: _path(match[1]) for key in keys if (match := pattern.fullmatch(key))}
     return dict(sorted(paths.items(), key=lambda item: [(step != "role", str(step).zfill(9)) for step in item[1]]))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _path(dotted: str) -> Path:
+    steps = filter(None, (FLATTENED_STEPS.get(step, step) for step in dotted.split(".")))
+    return tuple(int(step) if re.fullmatch("[0-9]{1,9}", step) else step for step in steps)
 
 
 def _joint(before: Path, after: Path) -> str:
@@ -73,6 +65,8 @@ def _joint(before: Path, after: Path) -> str:
         return _open(after)
     same = itertools.takewhile(lambda pair: pair[0] == pair[1], zip(before[:-1], after[:-1], strict=False))
     depth = len(list(same))
+    if type(before[depth]) is not type(after[depth]):  # a list cannot go on as an object
+        depth -= 1
     return _close(before[depth + 1 :]) + "," + _open(after[depth:])[1:]
 
 

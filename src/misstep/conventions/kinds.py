@@ -27,7 +27,8 @@ def settle_kind(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     if kind.null_count:
         unsettled = ~known(kind) & ~plumbing
         named = translate(columns["name"].filter(unsettled), lambda name: _read_name(name)[0])
-        kind = first_known(kind, spread(named, unsettled), _evident(columns, attributes, is_root))
+        hinted = translate(attributes.label(names.LOOSE_KIND, unsettled), _kind_of_word)
+        kind = first_known(kind, spread(named, unsettled), hinted, _evident(columns, attributes, is_root))
     loose = ~known(kind) | among(kind, [names.CONTAINER])
     if loose.any():
         kind = pc.if_else(loose, pc.if_else(is_root & ~plumbing, "agent", "other"), kind)

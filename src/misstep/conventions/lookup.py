@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, has_backslash, mask, replace, spread, whole
+from misstep.conventions.arrays import among, has_backslash, mask, only, replace, spread, whole
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
 from misstep.readers.members import entries, from_entries, members
@@ -74,14 +74,15 @@ class Attributes:
 
         def read(texts: pa.Array) -> pa.Array:
             texts = unquote(texts, self._con)
-            filled = pc.binary_length(texts).to_numpy() > 0
-            return texts if filled.all() else spread(texts.filter(filled), filled)
+            return only(texts, pc.binary_length(texts).to_numpy() > 0)
 
         return self._fetch(self.find(names, where), read)
 
     def number(self, found: np.ndarray) -> np.ndarray:
         """Amounts, also when quoted. What is not a plausible amount is NaN."""
         numbers, present = np.full(len(found), np.nan), found != ABSENT
+        if not present.any():
+            return numbers
         numbers[present] = _numbers(self.json(found[present])).to_numpy(zero_copy_only=False)
         return np.where((numbers >= 0) & (numbers < 2**53), numbers, np.nan)
 

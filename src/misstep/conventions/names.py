@@ -37,7 +37,9 @@ def _anywhere(text: str) -> Names:
 KIND = _names("""
     openinference.span.kind langfuse.observation.type mlflow.spanType ai.operationId gen_ai.operation.name
     traceloop.span.kind llm.request.type langsmith.span.kind gen_ai.span.kind lmnr.span.type mcp.method.name
-    span.kind span.type step.type run.type kind type""")
+    spring.ai.kind span.kind span.type step.type run.type""")
+#: These may as well be a tool's argument, so the span's name is asked first.
+LOOSE_KIND = _names("kind type")
 #: A container is the agent if it is the root, and plumbing anywhere else.
 CONTAINER = "container"
 KIND_WORDS = {
@@ -48,7 +50,8 @@ KIND_WORDS = {
     "plan": _names("plan planner planning"),
     "model": _names("""
         model llm chat chat_model completion chat_completion text_completion generate_content generation
-        inference llm_call model_call call_llm llm_request model_request ai.generateText.doGenerate
+        chat.completions chat.streaming_completions responses inference
+        llm_call model_call call_llm llm_request model_request ai.generateText.doGenerate
         ai.streamText.doStream ai.generateObject.doGenerate ai.streamObject.doStream"""),
     "tool": _names("""
         tool tool_call tool_use execute_tool tool_execution call_tool function function_call ai.toolCall
@@ -70,17 +73,17 @@ NOT_TOOLS = ("(merged tools)", "(merged)")
 PLUMBING = _names("http.request.method http.method db.system db.system.name rpc.system")
 
 VERDICT = _names("gen_ai.evaluation.score.label gen_ai.evaluation.score.value")
-TOOL = _names("gen_ai.tool.name tool.name ai.toolCall.name tool_call.function.name tool")
-TOOL_OF_A_TOOL_SPAN = _names("traceloop.entity.name function.name")
+TOOL = _names("gen_ai.tool.name tool.name ai.toolCall.name spring.ai.tool.definition.name tool")
+TOOL_OF_A_TOOL_SPAN = _names("tool_call.function.name traceloop.entity.name function.name")
 #: Only instrumentation of a model call writes these. Anybody may note ``model`` on any span.
 CALLED_MODEL = _names("""
     gen_ai.response.model ai.response.model llm.model_name langfuse.observation.model.name mlflow.llm.model
     gen_ai.request.model ai.model.id llm.response.model llm.request.model llm.model""")
 MODEL = CALLED_MODEL + _names("model model.name model.id embedding.model_name")
 
-TOOL_CALL_ID = _names("gen_ai.tool.call.id ai.toolCall.id tool.id tool_use_id call_id") + _anywhere(
-    "tool_call.id lc_tool_call_id"
-)
+TOOL_CALL_ID = _names(
+    "gen_ai.tool.call.id ai.toolCall.id spring.ai.tool.call.id tool.id tool_use_id call_id"
+) + _anywhere("tool_call.id lc_tool_call_id")
 RESPONSE_ID = _names("gen_ai.response.id ai.response.id llm.response.id response.id")
 FINISH_REASON = _names("""
     gen_ai.response.finish_reasons gen_ai.response.finish_reason llm.finish_reason ai.response.finishReason
@@ -107,12 +110,13 @@ VERSION = _names("version traceloop.entity.version")
 INPUT = _names("""
     gen_ai.input.messages gen_ai.tool.call.arguments ai.prompt.messages ai.toolCall.args ai.toolCall.input
     langfuse.observation.input mlflow.spanInputs traceloop.entity.input lmnr.span.input llm.input_messages
-    input.value gen_ai.prompt ai.prompt gen_ai.retrieval.query.text langfuse.trace.input input inputs""")
+    gen_ai.request.messages spring.ai.tool.call.arguments input.value gen_ai.prompt ai.prompt
+    gen_ai.retrieval.query.text langfuse.trace.input input inputs""")
 OUTPUT = _names("""
     gen_ai.output.messages gen_ai.tool.call.result ai.toolCall.result ai.toolCall.output ai.response.object
     langfuse.observation.output mlflow.spanOutputs traceloop.entity.output lmnr.span.output
-    llm.output_messages output.value gen_ai.completion gen_ai.retrieval.documents langfuse.trace.output
-    output outputs""")
+    spring.ai.tool.call.result llm.output_messages output.value gen_ai.completion gen_ai.retrieval.documents
+    langfuse.trace.output output outputs""")
 INPUT_BY_KIND = {
     "tool": _names("""
         gcp.vertex.agent.tool_call_args tool.arguments gen_ai.tool.arguments gen_ai.tool.input tool.args
@@ -139,11 +143,13 @@ FLATTENED_STEPS = {
     "tool_call": None,
     "message_content": None,
     "document": None,
+    "annotation": None,
+    "evaluation": None,
     "contents": "content",
 }
-#: The Vercel AI SDK records a reply in two halves.
-REPLY_TEXT = _names("ai.response.text ai.result.text")
-REPLY_TOOL_CALLS = _names("ai.response.toolCalls ai.result.toolCalls")
+#: The Vercel AI SDK and Sentry record a reply in two halves.
+REPLY_TEXT = _names("ai.response.text ai.result.text gen_ai.response.text")
+REPLY_TOOL_CALLS = _names("ai.response.toolCalls ai.result.toolCalls gen_ai.response.tool_calls")
 #: The provider's response as it came, beside the flattened messages.
 RAW_RESPONSE = _names("output.value")
 #: Messages as events or logs, from the GenAI conventions up to 1.36: one event for each message.
@@ -151,6 +157,10 @@ MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", 
 CHOICE_EVENT = "gen_ai.choice"
 #: Events, from before and after those, whose attributes are named as they would be on the span.
 CONTENT_EVENTS = _names("gen_ai.client.inference.operation.details gen_ai.content.prompt gen_ai.content.completion")
+#: Where Pydantic AI before 1.0 lists such events, on the span itself.
+LISTED_EVENTS = _names("events")
+#: OpenInference's scores and feedback on a span or its run.
+FLATTENED_FEEDBACK = _names("trace.evaluations trace.annotations evaluations annotations")
 
 # What it used
 
@@ -164,12 +174,12 @@ def _usage(own: str, common: str, home_made: str = "") -> Names:
 
 USAGE = {
     "input_tokens": _usage(
-        "gen_ai.usage.input_tokens llm.token_count.prompt",
+        "gen_ai.usage.input_tokens llm.token_count.prompt gen_ai.response.prompt_tokens",
         "input_tokens prompt_tokens",
         f"{_LANGFUSE}input usage.input tokens.in tokens.input tokens.prompt llm.input_tokens",
     ),
     "output_tokens": _usage(
-        "gen_ai.usage.output_tokens llm.token_count.completion",
+        "gen_ai.usage.output_tokens llm.token_count.completion gen_ai.response.completion_tokens",
         "output_tokens completion_tokens",
         f"{_LANGFUSE}output usage.output tokens.out tokens.output tokens.completion llm.output_tokens",
     ),
@@ -178,26 +188,29 @@ USAGE = {
         """cache_read_input_tokens cache_read_tokens cached_input_tokens cached_tokens input_cached_tokens
         input_cache_read details.cache_read_tokens details.cache_read_input_tokens
         prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens
-        input_token_details.cache_read inputTokenDetails.cacheReadTokens""",
+        input_token_details.cache_read input_tokens.cached inputTokenDetails.cacheReadTokens""",
     ),
     "cache_write_tokens": _usage(
         "gen_ai.usage.cache_write.input_tokens llm.token_count.prompt_details.cache_write",
         """cache_creation_input_tokens cache_write_input_tokens cache_write_tokens cache_creation_tokens
         input_cache_creation details.cache_write_tokens details.cache_creation_input_tokens
-        input_token_details.cache_creation inputTokenDetails.cacheWriteTokens""",
+        input_token_details.cache_creation input_tokens.cache_write inputTokenDetails.cacheWriteTokens""",
     ),
     "cost_usd": _names("""
         gen_ai.usage.cost gen_ai.usage.total_cost gen_ai.cost.total_cost llm.cost.total operation.cost
-        langfuse.observation.cost_details.total mlflow.llm.cost.total_cost cost.usd total_cost_usd usage.cost
-        cost.total total_cost cost"""),
+        langfuse.observation.cost_details.total mlflow.llm.cost.total_cost cost.usd total_cost_usd usage.cost"""),
 }
+#: On a tool span, these are more likely what something that it sells costs.
+COST_OF_A_MODEL = _names("cost.total total_cost cost")
+#: Langfuse splits cache writes by lifetime, and leaves only the rest in the plain count.
+CACHE_WRITES_APART = _under(_LANGFUSE, "input_cache_creation_5m input_cache_creation_1h")
 #: Input counts that leave the cache out, each with the counts that stand beside it: Langfuse's, and Anthropic's
 #: own. Everywhere else the cache is inside the input count.
 BESIDE_INPUT = {
     f"{_LANGFUSE}input": _under(
         _LANGFUSE,
         """cache_read_input_tokens cache_creation_input_tokens input_cached_tokens input_cache_read
-        input_cache_creation input_audio input_audio_tokens""",
+        input_cache_creation input_cache_creation_5m input_cache_creation_1h input_audio input_audio_tokens""",
     ),
     "usage.input_tokens": _under("usage.", "cache_read_input_tokens cache_creation_input_tokens"),
     "input_tokens": _names("cache_read_input_tokens cache_creation_input_tokens"),
@@ -255,5 +268,5 @@ RUN_FACTS_OF_AN_AGENT = {
     "run_tenant": _anywhere("org.id organization.id"),
     "run_stop_reason": _names("stop_reason end_reason exit_reason run.outcome outcome"),
 }
-SERVICE_VERSION = _names("service.version")
+SERVICE_VERSION = _names("service.version metadata.revision_id")
 WEIGHT = _names("sampling.weight sample.weight")

@@ -1,7 +1,7 @@
 """Whether each span failed, and with what error."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, mask, replace, span_keys, spread, translate
-from misstep.conventions.content import structured
+from misstep.conventions.arrays import among, first_known, known, mask, only, span_keys, spread, translate
+from misstep.conventions.content import structured, tool_message
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
 from misstep.readers.raw import as_text
@@ -28,6 +28,7 @@ _MEANINGS = {
     for word in words
 }
 _NO_ERROR = ("", "false", "False", "none", "None", "null", "0", "{}", "[]", "ok", "OK")
+_TRUE, _FALSE = ("true", "True"), ("false", "False")
 _ERROR = pa.struct({"type": TEXT, "message": TEXT})
 
 _CLASS = r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Interrupt|Timeout)|ParentCommand)"
@@ -46,62 +47,82 @@ _ERROR_MEMBER = (
 )
 
 
+class _Errors(NamedTuple):
+    """What one source says about each span's error."""
+
+    type: pa.Array
+    message: pa.Array
+
+    def exists(self) -> np.ndarray:
+        return known(self.type) | known(self.message)
+
+
 def settle_status(
     columns: dict[str, pa.Array], attributes: Attributes, events: pa.Table, con: duckdb.DuckDBPyConnection
-) -> pa.Array:
-    """Set ``status`` and the error columns. Returns the recorded statuses that say more than ok or error."""
-    word = first_known(columns["status"], attributes.label(names.STATUS))
-    meaning = translate(word, _meaning)
-    unset = ~known(meaning) | among(meaning, ["unset"])
-    if unset.any():
-        word = first_known(attributes.label(names.STATUS, unset), word)
-        meaning = translate(word, _meaning)
-        unset = ~known(meaning) | among(meaning, ["unset"])
-    named, is_tool = among(meaning, ["named error"]), among(columns["kind"], ["tool"])
-    failed = named | among(meaning, ["error"])
-
-    error_type = _stated(first_known(columns["error_type"], attributes.label(names.ERROR_TYPE)))
-    message = _stated(first_known(columns["error_message"], attributes.label(names.ERROR_MESSAGE)))
-    raised_type, raised_message = _exceptions(columns, events, con)
-    # An exception that is recorded on a span with no status may have been handled, unless nothing came back.
-    unanswered = among(columns["kind"], ["tool", "model"]) & ~known(columns["output"])
-    failed |= unset & (known(error_type) | known(message) | (known(raised_type) & unanswered))
-    failed |= among(attributes.label(names.FAILED_FLAG), ["true", "True"])
-    failed |= among(attributes.label(names.SUCCEEDED_FLAG, is_tool), ["false", "False"])
-    reported = reported_errors(columns["output"], is_tool)
-    failed |= known(reported)
-
-    # A grader's "failed" with no error beside it is its verdict, not a crash.
-    verdict = among(columns["kind"], ["eval"]) & ~known(message) & ~known(error_type) & ~known(raised_type)
-    if verdict.any():
-        passed = translate(pc.if_else(verdict, word, None), _verdict)
-        columns["output"], failed = first_known(columns["output"], passed), failed & ~known(passed)
-
-    def of_failed(*candidates: pa.Array) -> pa.Array:
-        return first_known(*(candidate.filter(failed) for candidate in candidates))
-
-    message = pc.if_else(among(message, ["true", "True"]), None, message)
-    result = pc.if_else(is_tool[failed], columns["output"].filter(failed), None)
-    said = first_known(of_failed(message, raised_message, pc.struct_field(reported, "message")), result)
-    parts = translate(said, split_error, _ERROR)
-    types = first_known(
-        of_failed(error_type, raised_type),
-        pc.struct_field(parts, "type"),
-        of_failed(pc.if_else(named, word, None), pc.struct_field(reported, "type")),
+) -> dict[str, pa.Array]:
+    """Set ``status`` and the error columns. Returns, by attribute name, what they have no room for."""
+    kind, output = columns["kind"], columns["output"]
+    word, meaning = _status_words(columns["status"], attributes)
+    stated = _Errors(
+        _stated(first_known(columns["error_type"], attributes.label(names.ERROR_TYPE))),
+        _stated(first_known(columns["error_message"], attributes.label(names.ERROR_MESSAGE))),
     )
-    error_type = spread(translate(types, _short_type), failed)
-    message = spread(pc.struct_field(parts, "message"), failed)
+    raised = _exceptions(columns, events, con)
+    is_tool = among(kind, ["tool"])
+    reported = _Errors(*reported_errors(output, is_tool).flatten())
 
+    failed = among(meaning, ["error", "named error"]) | reported.exists()
+    failed |= among(attributes.label(names.FAILED_FLAG), _TRUE)
+    failed |= among(attributes.label(names.SUCCEEDED_FLAG, is_tool), _FALSE)
+    # An exception on a span with no status may have been handled, unless nothing came back.
+    unanswered = among(kind, ["tool", "model"]) & ~known(output)
+    failed |= (~known(meaning) | among(meaning, ["unset"])) & (stated.exists() | (raised.exists() & unanswered))
+    # A grader's "failed" with no error beside it is its verdict, not a crash.
+    graded = among(kind, ["eval"]) & ~stated.exists() & ~raised.exists()
+    verdict = translate(only(word, graded), _verdict)
+    failed &= ~known(verdict)
+
+    recorded = _Errors(only(word, among(meaning, ["named error"])), only(output, is_tool & failed))
+    (error_type, message), traceback = _describe(failed, stated, raised, recorded, reported)
     steering = among(error_type, names.CONTROL_FLOW)
     unfinished = among(meaning, ["unfinished"]) & ~known(columns["parent_id"])
-    if steering.any() or unfinished.any():
-        interrupted = translate(error_type, names.CONTROL_FLOW.get)
-        reason = first_known(interrupted, pc.if_else(unfinished, word, None))
-        columns["run_stop_reason"] = first_known(columns["run_stop_reason"], reason)
-        error_type, message = pc.if_else(steering, None, error_type), pc.if_else(steering, None, message)
-    status = pa.array(["ok", "error"]).take((failed & ~steering).astype(np.int8))
-    columns.update(status=status, error_type=error_type, error_message=message)
-    return pc.if_else(among(meaning, ["unfinished", "something else"]), word, None)
+    stop_reason = translate(error_type, names.CONTROL_FLOW.get), only(word, unfinished)
+    columns.update(
+        status=pa.array(["ok", "error"]).take((failed & ~steering).astype(np.int8)),
+        error_type=only(error_type, ~steering),
+        error_message=only(message, ~steering),
+        output=first_known(output, verdict),
+        run_stop_reason=first_known(columns["run_stop_reason"], *stop_reason),
+    )
+    unusual = among(meaning, ["unfinished", "something else"])
+    return {"status": only(word, unusual), "exception.stacktrace": only(traceback, ~raised.exists())}
+
+
+def _status_words(recorded: pa.Array, attributes: Attributes) -> tuple[pa.Array, pa.Array]:
+    """Each span's status as recorded, or as in its attributes if it was left unset, and what that word means."""
+    meaning = translate(recorded, _meaning).dictionary_encode()
+    in_attributes = attributes.label(names.STATUS, ~known(meaning) | among(meaning, ["unset"]))
+    if not known(in_attributes).any():
+        return recorded, meaning
+    word = first_known(in_attributes, recorded)
+    return word, translate(word, _meaning).dictionary_encode()
+
+
+def _describe(
+    failed: np.ndarray, stated: _Errors, raised: _Errors, recorded: _Errors, reported: _Errors
+) -> tuple[_Errors, pa.Array]:
+    """The best type and message for each failed span, and the message as it was where a traceback is cut off."""
+
+    def best(*candidates: pa.Array) -> pa.Array:
+        return first_known(*(candidate.filter(failed) for candidate in candidates))
+
+    said = best(only(stated.message, ~among(stated.message, _TRUE)), raised.message, reported.message, recorded.message)
+    in_message = _Errors(*translate(said, split_error, _ERROR).flatten())
+    types = first_known(best(stated.type, raised.type), in_message.type, best(recorded.type, reported.type))
+    traceback = only(said, mask(pc.match_substring(said, _TRACEBACK)))
+    return _Errors(spread(translate(types, _short_type), failed), spread(in_message.message, failed)), spread(
+        traceback, failed
+    )
 
 
 def _meaning(word: str) -> str:
@@ -119,8 +140,7 @@ def _verdict(word: str) -> str | None:
 
 
 def _stated(texts: pa.Array) -> pa.Array:
-    blank = among(texts, _NO_ERROR)
-    return replace(texts, blank, pa.nulls(blank.sum(), TEXT))
+    return only(texts, ~among(texts, _NO_ERROR))
 
 
 def _short_type(name: str) -> str:
@@ -139,18 +159,16 @@ def split_error(text: str) -> dict[str, str | None]:
     return {"type": None, "message": head or None}
 
 
-def _exceptions(
-    columns: dict[str, pa.Array], events: pa.Table, con: duckdb.DuckDBPyConnection
-) -> tuple[pa.Array, pa.Array]:
+def _exceptions(columns: dict[str, pa.Array], events: pa.Table, con: duckdb.DuckDBPyConnection) -> _Errors:
     """The type and message of each span's last exception event."""
     raised = events.filter(pc.ends_with(events["type"], "exception"))
     if not len(raised):
         nothing = pa.nulls(len(columns["span_id"]), TEXT)
-        return nothing, nothing
+        return _Errors(nothing, nothing)
     raised = raised[::-1]
     event_of = pc.index_in(span_keys(columns), span_keys(raised))
     details = Attributes(raised["attributes"], con)
-    return details.label(names.ERROR_TYPE).take(event_of), details.label(names.ERROR_MESSAGE).take(event_of)
+    return _Errors(*(details.label(name).take(event_of) for name in (names.ERROR_TYPE, names.ERROR_MESSAGE)))
 
 
 def reported_errors(results: pa.Array, is_tool: np.ndarray) -> pa.Array:
@@ -167,10 +185,7 @@ def _reported_error(result: str) -> dict[str, str | None] | None:
     value = structured(result)
     if not isinstance(value, dict):
         return None
-    found: dict[str, Any] = {plain(key): member for key, member in value.items()}
-    # LangChain and MCP wrap the result, and put their flag on the wrapper.
-    if found.get("type") == "tool" and isinstance(found.get("data"), dict):
-        found = found["data"]
+    found: dict[str, Any] = {plain(key): member for key, member in (tool_message(value) or value).items()}
     succeeded = found.get("success", found.get("ok"))
     error = found.get("error") or found.get("errormessage") or found.get("errorcode")
     if not error and not found.get("data") and found.keys() <= {"errors", "data", "message", "status", "code"}:

@@ -13,6 +13,9 @@ def settle_usage(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     amounts = {column: attributes.number(entries) for column, entries in found.items()}
     amounts["input_tokens"] += _beside(found["input_tokens"], names.BESIDE_INPUT, attributes)
     amounts["output_tokens"] += _beside(found["output_tokens"], names.BESIDE_OUTPUT, attributes)
+    for name in names.CACHE_WRITES_APART:
+        part, written = attributes.number(attributes.find((name,))), amounts["cache_write_tokens"]
+        amounts["cache_write_tokens"] = np.where(np.isnan(part), written, np.nan_to_num(written) + part)
 
     # Older instrumentors pass on Anthropic's count under the standard name. A part cannot exceed its whole.
     cached = np.nan_to_num(amounts["cache_read_tokens"]) + np.nan_to_num(amounts["cache_write_tokens"])

@@ -4,17 +4,18 @@ import itertools
 from collections import defaultdict
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, known, mask, replace, span_keys
+from misstep.conventions.arrays import among, known, mask, replace, span_keys, whole
 from misstep.conventions.content import tool_arguments, tool_results
+from misstep.conventions.events import content_of
 from misstep.conventions.status import reported_errors
-from misstep.messages import ToolCall, ToolResult, decode_if_json, first, parse_messages
+from misstep.messages import ToolCall, ToolResult, decode_if_json, parse_messages
 from misstep.readers.raw import as_text
+from misstep.readers.values import mapping
 from misstep.tables import TEXT, with_columns
 
 #: New values, by column and row.
@@ -32,63 +33,18 @@ def fill_from_events(spans: pa.Table, events: pa.Table) -> pa.Table:
     events = events.filter(events["row"].is_valid())
     told: dict[int, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
     for row, type_, text in zip(*(events[name].to_pylist() for name in ("row", "type", "attributes")), strict=True):
-        told[row].append((type_, msgspec.json.decode(text or "{}")))
+        told[row].append((type_, mapping(decode_if_json(text))))
 
     changes: Changes = defaultdict(dict)
     for row, its_events in told.items():
-        for column, value in _content(its_events, is_tool[row]).items():
-            if value:
-                changes[column][row] = as_text(value)
+        for column, value in content_of(its_events, of_tool=is_tool[row]).items():
+            changes[column][row] = value
     return _apply(spans, changes)
 
 
-def _content(events: list[tuple[str, dict[str, Any]]], of_tool: bool) -> dict[str, Any]:
-    asked, answered, content = [], [], {}
-    for type_, body in events:
-        if type_ in names.CONTENT_EVENTS:
-            found = {"input": first(body, names.INPUT), "output": first(body, names.OUTPUT)}
-            content |= {column: value for column, value in found.items() if value}
-        elif type_ == names.CHOICE_EVENT:
-            message = decode_if_json(body.get("message", body))
-            answered.append(_message("assistant", message if isinstance(message, dict) else {"content": message}))
-            content["finish_reason"] = body.get("finish_reason")
-            if of_tool:
-                content["output"] = body.get("message")
-        else:
-            asked.append(_message(names.MESSAGE_EVENTS[type_], body))
-            if of_tool:
-                content["input"] = body.get("content")
-    if of_tool:
-        return {column: _tool_part(value) for column, value in content.items() if column != "finish_reason"}
-    return {"input": _if_recorded(asked), "output": _if_recorded(answered)} | content
-
-
-def _message(role: str, body: dict[str, Any]) -> dict[str, Any]:
-    content = body.get("content", body.get("body"))
-    blocks = decode_if_json(content)
-    is_blocks = isinstance(blocks, list) and blocks and all(isinstance(block, dict) for block in blocks)
-    if is_blocks and (role != "tool" or "toolResult" in blocks[0]):
-        content = blocks
-    message = {"role": role, "content": content, "tool_calls": body.get("tool_calls"), "tool_call_id": body.get("id")}
-    return {key: value for key, value in message.items() if value is not None}
-
-
-def _if_recorded(messages: list[dict[str, Any]]) -> list[dict[str, Any]] | None:
-    """With content capture off, the events still come, but empty."""
-    return messages if any(len(message) > 1 for message in messages) else None
-
-
-def _tool_part(value: Any) -> Any:
-    """A tool's arguments or result, where they were dressed as a message."""
-    match decode_if_json(value):
-        case [{"parts": [{"arguments": part} | {"response": part}]}]:
-            return part
-    return value
-
-
-def fill_tools_from_messages(spans: pa.Table, run: np.ndarray) -> pa.Table:
+def fill_tools_from_messages(spans: pa.Table, kinds: pa.Array, run: np.ndarray) -> pa.Table:
     """Give bare tool spans the arguments that the model wrote, and the result that it was shown next."""
-    is_tool, is_model = among(spans["kind"], ["tool"]), among(spans["kind"], ["model"])
+    is_tool, is_model = among(kinds, ["tool"]), among(kinds, ["model"])
     # LangChain records a lone argument without its name.
     no_arguments = is_tool & ~mask(pc.starts_with(spans["input"], "{"))
     no_result = is_tool & ~known(spans["output"]) & ~among(spans["status"], ["error"])
@@ -98,8 +54,7 @@ def fill_tools_from_messages(spans: pa.Table, run: np.ndarray) -> pa.Table:
     if not len(rows):
         return spans
     steps = spans.select(["kind", "tool", "tool_call_id", "input", "output"]).take(rows)
-    for name, values in {"row": rows, "run": run[rows], "no_result": no_result[rows]}.items():
-        steps = steps.append_column(name, pa.array(values))
+    steps = with_columns(steps, row=rows, run=run[rows], no_result=no_result[rows])
     changes: Changes = defaultdict(dict)
     for _, its_steps in itertools.groupby(steps.to_pylist(), key=lambda step: step["run"]):
         _match_calls(list(its_steps), changes)
@@ -144,11 +99,12 @@ def _carries_out(step: dict[str, Any], call: ToolCall) -> bool:
 
 def _apply(spans: pa.Table, changes: Changes) -> pa.Table:
     """``spans`` with the changes, a tool's new content being read as if it had been on the span."""
-    is_tool, columns, changed = among(spans["kind"], ["tool"]), {}, defaultdict(lambda: np.zeros(len(spans), bool))
+    is_tool, columns, changed = among(spans["kind"], ["tool"]), {}, {}
     for name in ("input", "output", "finish_reason", "tool_call_id", "status", "error_type", "error_message"):
+        changed[name] = np.zeros(len(spans), bool)
         changed[name][list(changes[name])] = True
         values = pa.array([value for _, value in sorted(changes[name].items())], TEXT)
-        columns[name] = replace(spans[name].combine_chunks(), changed[name], values)
+        columns[name] = replace(whole(spans[name]), changed[name], values)
     errors = reported_errors(columns["output"], is_tool & changed["output"] & ~among(spans["status"], ["error"]))
     failed = known(errors)
     return with_columns(

@@ -39,7 +39,7 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
     spans = pa.table(
         {
             "record": records["record"].filter(ours),
-            **otel.span_columns(*place, con=con),
+            **otel.span_columns(con, *place),
             "name": span["name"],
             "status": status["status_code"],
             "error_message": status["description"],

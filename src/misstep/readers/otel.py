@@ -74,12 +74,12 @@ def times(texts: pa.Array, con: duckdb.DuckDBPyConnection) -> pa.Array:
 
 
 def span_columns(
+    con: duckdb.DuckDBPyConnection,
     trace_id: pa.Array,
     span_id: pa.Array,
     parent_id: pa.Array,
     start: pa.Array,
     end: pa.Array,
-    con: duckdb.DuckDBPyConnection,
 ) -> dict[str, pa.Array]:
     """The columns that place a span in its tree and in time."""
     started_at = times(start, con)

@@ -130,7 +130,7 @@ def _spans(
     spans = pa.table(
         {
             "record": numbers[record_of[resource_of]],
-            **otel.span_columns(*(span[name] for name in place), con=con),
+            **otel.span_columns(con, *(span[name] for name in place)),
             "name": span["name"],
             "status": status["code"],
             "error_message": status["message"],

@@ -100,7 +100,7 @@ def _as_json(message: bytes) -> bytes:
 
 def _fields(message: Any) -> dict[str, Any]:
     """As ``json_format.MessageToDict``, at several times its speed and with ids in hex."""
-    found = {}
+    found: dict[str, Any] = {}
     for field, value in message.ListFields():
         name = field.json_name
         if name == "attributes":

@@ -47,7 +47,7 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
     spans = pa.table(
         {
             "record": records["record"],
-            **otel.span_columns(*place, con=con),
+            **otel.span_columns(con, *place),
             "name": span["name"],
             "kind": span["span_kind"],
             "status": span["status_code"],
