@@ -52,6 +52,6 @@ def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> No
         tables = diagnosis.conclude(con, settings)
         if "remembered" in overrides:
             causes = sql_file(__package__, "remembered_causes.sql")
-            tables["failures"] = engine.query(con, causes, failures=tables["failures"])
+            tables["failures"] = engine.query(con, causes, found=tables["failures"])
         for name, rows in tables.items():
             commit.replace(name, rows)

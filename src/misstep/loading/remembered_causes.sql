@@ -8,6 +8,6 @@ select failures.* replace (
     coalesce(earlier.fix, failures.fix) as fix,
     if(earlier.layer is null, failures.step, earlier.step) as step
 )
-from failures
+from found as failures
 left join remembered as earlier using (trace_id)
 order by trace_id
