@@ -29,7 +29,7 @@ for line in open(sys.argv[1]):
                 rows.append(span | {pair["key"]: next(iter(pair["value"].values()), None) for pair in attributes})
 pandas.DataFrame(rows)
 """
-PHOENIX_BASELINE = """
+ROWS_BASELINE = """
 import json, sys, pandas
 pandas.DataFrame([json.loads(line) for line in open(sys.argv[1])])
 """
@@ -37,7 +37,7 @@ WORKLOADS = {
     "otlp-no-content": ("otlp_json/genai_google_adk.jsonl", OTLP_BASELINE),
     "otlp-genai": ("otlp_json/genai_pydantic_ai_openai.jsonl", OTLP_BASELINE),
     "otlp-openinference": ("otlp_json/openinference_langgraph_openai.jsonl", OTLP_BASELINE),
-    "phoenix": ("phoenix/openinference_langgraph_openai.jsonl", PHOENIX_BASELINE),
+    "phoenix": ("phoenix/openinference_langgraph_openai.jsonl", ROWS_BASELINE),
 }
 
 #: The parts that change in each copy: the start of an id, an order's number, a customer, the seconds of a time.
@@ -47,10 +47,10 @@ _VARIES = re.compile(
 )
 
 
-def multiply(sample, target, megabytes):
+def multiply(sample, target, megabytes, varies=_VARIES):
     text = sample.read_text()
-    matches = list(_VARIES.finditer(text))
-    fixed = _VARIES.split(text)[::2]
+    matches = list(varies.finditer(text))
+    fixed = varies.split(text)[::2]
     with target.open("w") as file:
         for copy in range(round(megabytes * 1e6 / len(text))):
             varied = (str(int(match[0]) + 20 * copy) if match["seconds"] else f"{copy:06x}" for match in matches)
@@ -64,9 +64,9 @@ def timed(command, repeats, clear=None):
     return cost, (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) / repeats
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
+def main(workloads=WORKLOADS, varies=_VARIES, description=__doc__):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", default=list(workloads), help=", ".join(workloads))
     parser.add_argument("--megabytes", type=float, default=500)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
@@ -75,10 +75,10 @@ def main():
         "| Workload | pandas (CPU) | Misstep (CPU) | Faster by | pandas memory | Misstep memory |\n" + "|---" * 6 + "|"
     )
     for name in options.workloads:
-        sample, baseline = WORKLOADS[name]
+        sample, baseline = workloads[name]
         with tempfile.TemporaryDirectory() as scratch:
             file, store = Path(scratch, "export.jsonl"), Path(scratch, "store")
-            multiply(TRACES / sample, file, options.megabytes)
+            multiply(TRACES / sample, file, options.megabytes, varies)
             pandas, pandas_cpu = timed([sys.executable, "-c", baseline, file], options.repeats)
             ours, our_cpu = timed([*MISSTEP, "load", file, "--store", store], options.repeats, clear=store)
         print(

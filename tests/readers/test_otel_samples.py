@@ -25,7 +25,14 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="module")
 def load(shared):
-    return functools.cache(lambda *names: misstep.load([shared / "traces" / name for name in names]))
+    """The runs of one file. Files are loaded a folder at a time, but for Phoenix's, which all hold the same runs."""
+    stores = functools.cache(lambda name: misstep.load(shared / "traces" / name))
+
+    def runs_of(name):
+        folder, file = name.split("/")
+        return stores(name if folder == "phoenix" else folder).where(f"source_file like '%{file}'")
+
+    return runs_of
 
 
 def test_plain_sums_are_right(load, expected):
@@ -76,18 +83,19 @@ def test_a_phoenix_frame_loads_like_its_file(shared, load, read):
     assert bench.rows(ROWS) == load(f"otlp_json/{LANGGRAPH}.jsonl").rows(ROWS)
 
 
-def test_one_run_in_three_containers_is_stored_once(load):
+def test_one_run_in_three_containers_is_stored_once(shared, load):
     first = f"otlp_json/{LANGGRAPH}.jsonl"
-    together = load(first, f"otel_console/{LANGGRAPH}.jsonl", f"phoenix/{LANGGRAPH}.jsonl")
+    together = misstep.load(list((shared / "traces").glob(f"*/{LANGGRAPH}.jsonl")))
     for query in (ROWS, "select count(*) from events"):
         assert together.rows(query) == load(first).rows(query)
 
 
-@pytest.mark.parametrize("stem", ["openinference_langgraph_anthropic", "genai_openai_v2_with_logs"])
-def test_arriving_in_pieces_and_twice_makes_no_difference(shared, load, tmp_path, stem):
-    lines = (shared / "traces" / "otlp_json" / f"{stem}.jsonl").read_text().splitlines(keepends=True)
+def test_strays_and_logs_may_arrive_in_pieces_and_twice(shared, load, tmp_path):
+    names = ["otlp_json/openinference_langgraph_anthropic.jsonl", "otlp_json/genai_openai_v2_with_logs.jsonl"]
+    lines = [line for name in names for line in (shared / "traces" / name).read_text().splitlines(keepends=True)]
+    expected = [row for name in names for row in load(name).rows(ROWS)]
     for number, piece in enumerate([lines[::2], lines[1::2], lines[::-1]]):
         (file := tmp_path / f"{number}.jsonl").write_text("".join(piece))
         bench = misstep.load(file, store=tmp_path / "store")
         if number:
-            assert bench.rows(ROWS) == load(f"otlp_json/{stem}.jsonl").rows(ROWS)
+            assert bench.rows(ROWS) == sorted(expected, key=lambda row: row[:2])

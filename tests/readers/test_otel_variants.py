@@ -22,10 +22,10 @@ def pairs(**values):
     return [{"key": key.replace("__", "."), "value": value} for key, value in values.items()]
 
 
-def request(write_id=str):
+def request(trace, write_id=str):
     def span(span_id, name, **fields):
         times = {"startTimeUnixNano": str(START_NS), "endTimeUnixNano": str(START_NS + 1_500_000)}
-        return {"traceId": write_id(TRACE), "spanId": write_id(span_id), "name": name, **times, **fields}
+        return {"traceId": write_id(trace), "spanId": write_id(span_id), "name": name, **times, **fields}
 
     nested = {
         "kvlistValue": {"values": pairs(n={"arrayValue": {"values": [{"intValue": "-1"}, {"boolValue": False}]}})}
@@ -39,9 +39,9 @@ def request(write_id=str):
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
 
 
-def logs(write_id=str):
+def logs(trace, write_id=str):
     said = {"kvlistValue": {"values": pairs(content={"stringValue": "你好"})}}
-    ids = {"traceId": write_id(TRACE), "spanId": write_id(MODEL), "timeUnixNano": str(START_NS)}
+    ids = {"traceId": write_id(trace), "spanId": write_id(MODEL), "timeUnixNano": str(START_NS)}
     records = [{**ids, "body": said, "attributes": pairs(event__name={"stringValue": "gen_ai.user.message"})}]
     return {"resourceLogs": [{"scopeLogs": [{"logRecords": [*records, {"body": {"stringValue": "started"}}]}]}]}
 
@@ -50,8 +50,8 @@ def in_base64(id_):
     return base64.b64encode(bytes.fromhex(id_)).decode()
 
 
-def messages():
-    return ParseDict(request(in_base64), TracesData()), ParseDict(logs(in_base64), LogsData())
+def messages(trace):
+    return ParseDict(request(trace, in_base64), TracesData()), ParseDict(logs(trace, in_base64), LogsData())
 
 
 def lines(*values):
@@ -62,37 +62,69 @@ def framed(*frames):
     return b"".join(len(frame).to_bytes(4) + frame for frame in frames)
 
 
-PLAIN = lines(request(), logs())
-BINARY = [message.SerializeToString() for message in messages()]
-VARIANTS = {
-    "plain": PLAIN,
-    "logs first, among metrics": lines({"resourceMetrics": []}, logs(), {"resourceSpans": []}, request()),
-    "upper-case ids": lines(request(str.upper), logs(str.upper)),
-    "numbers": re.sub(rb'"(-?\d+)"', rb"\1", PLAIN),
-    "before 0.19": PLAIN.replace(b"scopeS", b"instrumentationLibraryS").replace(b"scopeL", b"instrumentationLibraryL"),
-    "Tempo": PLAIN.replace(b"resourceSpans", b"batches"),
-    "in an envelope": lines({"trace": request()}, {"result": logs()}),
-    "indented array with a BOM": json.dumps([request(), logs()], indent=2).replace("\n", "\r\n").encode("utf-8-sig"),
-    "protobuf's JSON": lines(*map(MessageToDict, messages())),
-    "protobuf's field names": lines(*(MessageToDict(one, preserving_proto_field_name=True) for one in messages())),
-    "protobuf": b"".join(BINARY),
-    "protobuf, gzipped": gzip.compress(b"".join(BINARY)),
-    "framed": framed(*BINARY),
-    "framed and compressed": framed(*(pa.compress(one, "zstd", asbytes=True) for one in (BINARY[0], lines(logs())))),
-}
+def variants(trace):
+    plain = lines(request(trace), logs(trace))
+    binary = [message.SerializeToString() for message in messages(trace)]
+    return {
+        "plain": plain,
+        "logs first, among metrics": lines({"resourceMetrics": []}, logs(trace), {"resourceSpans": []}, request(trace)),
+        "upper-case ids": lines(request(trace, str.upper), logs(trace, str.upper)),
+        "numbers": re.sub(rb'"(-?\d+)"', rb"\1", plain),
+        "before 0.19": plain.replace(b"scopeS", b"instrumentationLibraryS").replace(
+            b"scopeL", b"instrumentationLibraryL"
+        ),
+        "Tempo": plain.replace(b"resourceSpans", b"batches"),
+        "in an envelope": lines({"trace": request(trace)}, {"result": logs(trace)}),
+        "indented array with a BOM": json.dumps([request(trace), logs(trace)], indent=2)
+        .replace("\n", "\r\n")
+        .encode("utf-8-sig"),
+        "protobuf's JSON": lines(*map(MessageToDict, messages(trace))),
+        "protobuf's field names": lines(
+            *(MessageToDict(one, preserving_proto_field_name=True) for one in messages(trace))
+        ),
+        "protobuf": b"".join(binary),
+        "protobuf, gzipped": gzip.compress(b"".join(binary)),
+        "framed": framed(*binary),
+        "framed and compressed": framed(
+            *(pa.compress(one, "zstd", asbytes=True) for one in (binary[0], lines(logs(trace))))
+        ),
+    }
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_otlp_however_it_is_written(tmp_path, variant):
-    (file := tmp_path / "export").write_bytes(VARIANTS[variant])
-    bench = misstep.load(file)
+def damaged(trace):
+    """A good record and then a bad one, with the reason that it is to be rejected for."""
+    text, binary = lines(request(trace)), messages(trace)[0].SerializeToString()
+    return [
+        (binary + binary[:-9], "ends in the middle"),
+        (framed(binary, binary)[:-9], "ends in the middle"),
+        (framed(binary, b"\x0a\x02\xff\xff"), "not a valid OTLP"),
+        (text + text[:99] + b"\n", "not valid JSON"),
+        (text + text.replace(b"traceId", b"other"), "no trace id"),
+        (text + lines({"resourceSpans": [{"scopeSpans": [{"spans": [7]}]}]}), "no trace id"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    """Every file in one store, each under a trace id of its own."""
+    folder = tmp_path_factory.mktemp("exports")
+    for number in range(len(variants(TRACE))):
+        (folder / f"variant{number}").write_bytes(list(variants(f"{number:02}{TRACE[2:]}").values())[number])
+    for number in range(len(damaged(TRACE))):
+        (folder / f"damaged{number}").write_bytes(damaged(f"d{number}{TRACE[2:]}")[number][0])
+    return misstep.load(folder)
+
+
+@pytest.mark.parametrize("number", range(len(variants(TRACE))), ids=list(variants(TRACE)))
+def test_otlp_however_it_is_written(loaded, number):
+    bench = loaded.where(trace_id=f"{number:02}{TRACE[2:]}")
 
     [(*call, attributes)] = bench.rows("""
-        select trace_id, span_id, parent_id, epoch_us(started_at), duration_ms, status, error_message, input_tokens,
+        select span_id, parent_id, epoch_us(started_at), duration_ms, status, error_message, input_tokens,
             input, attributes
         from spans where kind = 'model'""")
     asked = '[{"role":"user","content":"你好"}]'
-    assert call == [TRACE, MODEL, ROOT, START_NS // 1000, 1.5, "error", "trace_id", 12, asked]
+    assert call == [MODEL, ROOT, START_NS // 1000, 1.5, "error", "trace_id", 12, asked]
     assert json.loads(attributes) == {
         "gen_ai.usage.input_tokens": 12,
         "heat": 0.5,
@@ -100,31 +132,20 @@ def test_otlp_however_it_is_written(tmp_path, variant):
         "service.version": "v1",
     }
     assert bench.rows("select version, span_count from traces") == [("v1", 2)]
-    assert bench.rows("from rejects") == []
+    assert loaded.rows(f"from rejects where source_file like '%variant{number}'") == []
 
 
-@pytest.mark.parametrize(
-    ("content", "reason"),
-    [
-        (BINARY[0] + BINARY[0][:-9], "ends in the middle"),
-        (framed(BINARY[0], BINARY[0])[:-9], "ends in the middle"),
-        (framed(BINARY[0], b"\x0a\x02\xff\xff"), "not a valid OTLP"),
-        (lines(request()) + lines(request())[:99] + b"\n", "not valid JSON"),
-        (lines(request()) + lines(request()).replace(b"traceId", b"other"), "no trace id"),
-        (lines(request(), {"resourceSpans": [{"scopeSpans": [{"spans": [7]}]}]}), "no trace id"),
-    ],
-)
-def test_damage_costs_only_its_own_record(tmp_path, content, reason):
-    (file := tmp_path / "export").write_bytes(content)
-    bench = misstep.load(file)
-    [(line, said)] = bench.rows("select line, reason from rejects")
-    assert (line, bench.rows("select count(*) from spans")) == (2, [(2,)])
-    assert reason in said
+@pytest.mark.parametrize("number", range(len(damaged(TRACE))))
+def test_damage_costs_only_its_own_record(loaded, number):
+    [(line, reason)] = loaded.rows(f"select line, reason from rejects where source_file like '%damaged{number}'")
+    assert (line, loaded.rows(f"select count(*) from spans where trace_id like 'd{number}%'")) == (2, [(2,)])
+    assert damaged(TRACE)[number][1] in reason
 
 
 def test_text_that_starts_with_blank_lines_is_not_protobuf():
-    assert not any(otlp_proto.sniff(start + PLAIN) for start in (b"", b"\n", b"\n\n\n", b"\n[\n"))
-    assert not otlp_proto.sniff(PLAIN.decode().encode("utf-32-be"))
+    text = lines(request(TRACE))
+    assert not any(otlp_proto.sniff(start + text) for start in (b"", b"\n", b"\n\n\n", b"\n[\n"))
+    assert not otlp_proto.sniff(text.decode().encode("utf-32-be"))
 
 
 def test_phoenix_with_nested_attributes(write_jsonl):
