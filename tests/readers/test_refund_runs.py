@@ -37,8 +37,8 @@ EXPORTS = {
     "mlflow/to_json_anthropic.jsonl": GRADED,
     "inspect/refund.eval": GRADED | {"A-1005": None},
 }
-#: Its tools are written in JavaScript and return other fields, which among the rest would be a changed schema.
-APART = "otlp_json/vercel_ai_sdk.jsonl"
+#: Runs in one store are evidence about each other. These have a grader, or tools that return other fields.
+APART = ("mlflow/to_json_anthropic.jsonl", "otlp_json/vercel_ai_sdk.jsonl")
 WITHOUT_CONTENT = "otlp_json/genai_google_adk.jsonl"
 
 ORDERS = r"""
@@ -47,11 +47,14 @@ ORDERS = r"""
 
 @pytest.fixture(scope="module")
 def runs_of(shared):
-    @functools.cache
-    def store(apart):
-        return misstep.load([shared / "traces" / name for name in EXPORTS if (name == APART) == apart])
+    store = functools.cache(lambda *names: misstep.load([shared / "traces" / name for name in names]))
+    together = [name for name in EXPORTS if name not in APART]
 
-    return lambda name: store(name == APART).where(f"source_file like '%{name.split('/')[1]}'")
+    def runs(name):
+        bench = store(name) if name in APART else store(*together)
+        return bench.where(f"source_file like '%{name.split('/')[1]}'")
+
+    return runs
 
 
 @pytest.mark.parametrize("export", EXPORTS)
