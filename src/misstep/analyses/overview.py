@@ -1,10 +1,13 @@
 """What a first look at some runs needs: their extent, their releases, and what is worth comparing."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.sqltext import literal, sql_file
+from misstep.analyses.conditions import find_sources
+from misstep.sqltext import json_pointer, literal, sql_file
 from misstep.store import Selection
+from misstep.tables import TRACES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +21,9 @@ ORDERS = {
     "slowest": "duration_ms desc",
     "costliest": "cost_usd desc, input_tokens desc",
 }
+
+_USUAL_FACETS = ("version", "tenant", "model", "suite")
+_MOST_VALUES, _FEW_VALUES, _SAMPLED_RUNS = 200, 12, 5000
 
 
 class Extent(NamedTuple):
@@ -59,7 +65,19 @@ def extent(bench: Selection) -> Extent:
 
 def facets(bench: Selection) -> dict[str, list[str]]:
     """The columns and attributes that split the runs into a few groups, each with its values, the commonest first."""
-    return dict(bench.rows(sql_file(__package__, "overview_facets.sql")))
+    attributes = {
+        source.name: source.sql
+        for source in find_sources(bench, None)[0]
+        if source.is_attribute and source.name not in TRACES.names and literal(json_pointer(source.name)) in source.sql
+    }
+    found = _values(bench, {column: column for column in _USUAL_FACETS}, most=_MOST_VALUES, every=1)
+    # Reading every run's attributes would cost more than the rest of a dashboard.
+    every = extent(bench).runs // _SAMPLED_RUNS + 1
+    for name, values in _values(bench, attributes, most=_FEW_VALUES + 1, every=every).items():
+        repeats_a_column = any(set(values) <= set(found.get(column, ())) for column in _USUAL_FACETS)
+        if len(values) <= _FEW_VALUES and not repeats_a_column:
+            found[name] = values
+    return found
 
 
 def run_page(bench: Selection, *, order: str = "failures", first: int = 0, size: int = 8) -> list[dict[str, Any]]:
@@ -102,6 +120,19 @@ def contrasts(bench: Selection) -> list[Contrast]:
         day = literal(last.replace(hour=0, minute=0, second=0, microsecond=0))
         found.append(Contrast(f"started_at < {day}", f"started_at >= {day}", "earlier days", f"{last:%b %d}"))
     return found
+
+
+def _values(bench: Selection, expressions: dict[str, str], *, most: int, every: int) -> dict[str, list[str]]:
+    """The ``most`` commonest values of each expression that has several, in one run of ``every``."""
+    if not expressions:
+        return {}
+    histograms = ", ".join(f"histogram({sql})" for sql in expressions.values())
+    (counts,) = bench.rows(f"select {histograms} from traces where hash(trace_id) % {every} = 0")
+    return {
+        name: [value for value, _ in Counter(count).most_common(most)]
+        for name, count in zip(expressions, counts, strict=True)
+        if count and len(count) > 1
+    }
 
 
 def _between(column: str, baseline: str, candidate: str) -> Contrast:

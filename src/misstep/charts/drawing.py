@@ -62,7 +62,9 @@ class Picture:
     svg: str = field(repr=False)
 
     def _repr_html_(self) -> str:
-        return f'<div style="overflow-x: auto">{self.svg}</div>'
+        # The reader's fonts may run wider than those that the labels were measured in.
+        svg = self.svg.replace("<svg ", '<svg style="overflow: visible" ', 1)
+        return f'<div class="mathjax_ignore" style="overflow-x: auto; padding: 4px 20px">{svg}</div>'
 
 
 def show(chart: Chart) -> Picture:

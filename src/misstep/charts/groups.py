@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ROW_PX = 26
+_ENOUGH_TASKS = 20
 
 
 def forest(frame: "pd.DataFrame", *, top: int = 20) -> Chart:
@@ -24,6 +25,8 @@ def forest(frame: "pd.DataFrame", *, top: int = 20) -> Chart:
     import altair as alt
 
     estimate = "difference" if "difference" in frame else "rate"
+    if "slice" in frame and "label" in frame:  # the filter in words
+        frame = frame.assign(slice=frame["label"]).drop(columns="label")
     rows = _named(frame.dropna(subset=estimate), top)
     if rows.empty:
         return nothing("Nothing to compare.")
@@ -72,6 +75,8 @@ def pass_k(frame: "pd.DataFrame", *, height: int = 220) -> Chart:
     import pandas as pd
 
     known = frame.dropna(subset="pass_k")
+    # The few tasks that were tried most often say nothing about the rest.
+    known = known[(known["tasks"] >= _ENOUGH_TASKS) | (known["too_few"] == 0)]
     if known.empty:
         return nothing("No task has a known outcome.")
     agents = _join(known.iloc[:, : known.columns.get_loc("k")])
@@ -89,8 +94,11 @@ def pass_k(frame: "pd.DataFrame", *, height: int = 220) -> Chart:
         color=alt.Color("series:N", scale=scale, legend=alt.Legend(symbolOpacity=1, columns=2)),
     )
     y = alt.Y("pass_k:Q", title=None, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%", tickCount=4))
-    layers = [base.mark_area(opacity=0.14).encode(y="low:Q", y2="high:Q"), base.mark_line(point=True).encode(y=y)]
-    if len(rows) <= 24:
+    chances = [alt.Tooltip(f"{column}:Q", format=".3f") for column in ("pass_k", "low", "high")]
+    layers = [base.mark_line(point=True).encode(y=y, tooltip=["series:N", "k:O", *chances])]
+    if len(series) <= 2:  # more bands would hide each other
+        layers.insert(0, base.mark_area(opacity=0.14).encode(y="low:Q", y2="high:Q"))
+    if agents.nunique() == 1 and len(known) <= 12:
         layers.append(base.mark_text(dy=13).encode(y=y, text=alt.Text("pass_k:Q", format=".3f"), color=alt.value(INK)))
     return finish(*layers, height=height)
 
@@ -110,9 +118,7 @@ def transitions(moves: "pd.DataFrame", *, top: int = 12) -> Chart:
         x=alt.X("first_bad:N", title="First bad step", scale=alt.Scale(domain=bad, paddingInner=0.04)).axis(
             orient="top", labelAngle=-30, labelLimit=160, labelFontSize=12, labelOpacity=1
         ),
-        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(
-            grid=True, labelLimit=200
-        ),
+        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(labelLimit=200),
     )
     tooltip = [
         alt.Tooltip("last_good:N", title="Last good step"),
@@ -123,13 +129,15 @@ def transitions(moves: "pd.DataFrame", *, top: int = 12) -> Chart:
     ]
     # Opacity, unlike a ramp of colours, fades into a dark page as well as a light one.
     depth = alt.FillOpacity("failures:Q", scale=alt.Scale(type="sqrt", domainMin=0, range=[0.04, 0.85]), legend=None)
+    grid = cells[["last_good"]].drop_duplicates().merge(cells[["first_bad"]].drop_duplicates(), how="cross")
     return finish(
+        base.properties(data=plot(grid).data).mark_rect(fill=INK, fillOpacity=0.035, cornerRadius=3),
         base.mark_rect(fill=theme.OUTCOME_COLOURS["failure"], cornerRadius=3).encode(
             fillOpacity=depth, tooltip=tooltip
         ),
         base.mark_text(fontSize=12, fontWeight=600).encode(text=alt.Text("failures:Q", format=",")),
         height=30 * len(good),
-        width=64 * len(bad),
+        width=56 * len(bad),
     )
 
 

@@ -19,7 +19,7 @@ OUTCOME_COLOURS = {"success": "#0d8a7e", "failure": "#dd4b2f", "unknown": GREY}
 SERIES_COLOURS = (ACCENT, "#8c939d", "#a9743c", "#7fb2a6", "#9b7fc4", "#d9a0a0")
 
 _CJK = "'PingFang SC', 'Microsoft YaHei', 'Noto Sans CJK SC'"
-FONT = f"system-ui, -apple-system, 'Segoe UI', 'Helvetica Neue', Arial, {_CJK}, sans-serif"
+FONT = f"-apple-system, 'Segoe UI', 'Helvetica Neue', Arial, 'Liberation Sans', {_CJK}, sans-serif"
 MONO = f"ui-monospace, Menlo, Consolas, 'Liberation Mono', {_CJK}, monospace"
 
 

@@ -141,7 +141,7 @@ def _time(periods: "pd.DataFrame", column: str = "middle") -> "alt.X":
     # A day's name stands at its noon, under its mark.
     in_days = "day" in periods or (last - first).days >= 3
     step = pd.Timedelta(days=1) if in_days else pd.Timedelta(hours=1)
-    ticks = pd.date_range(first.floor(step) + step / 2 * in_days, last, freq=step)
+    ticks = pd.date_range(first.floor(step) + step / 2 if in_days else first, last, freq=step)
     axis = alt.Axis(
         values=[tick.timestamp() * 1000 for tick in ticks[:: len(ticks) // 9 + 1]],
         format="%b %d" if in_days else "%a %H:%M",

@@ -38,13 +38,13 @@ def concentrations(found: Explanation, *, top: int = 6) -> Card:
     rows = [
         Row(
             [
-                name(row.slice),
+                name(row.label),
                 Gauge(row.rate, row.low, row.high, 0, slices["high"].max(), reference=overall),
                 Text(percent(row.rate), interval(row.low, row.high)),
                 percent(row.rate_elsewhere),
                 count(row.n),
             ],
-            Mark("slice", name(row.slice), row.slice),
+            Mark("slice", name(row.label), row.slice),
         )
         for row in slices.itertuples()
     ]
@@ -82,8 +82,8 @@ def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Car
     slices = found.slices.head(top)
     rows = [
         Row(
-            [name(row.slice), *_change(row, slices), f"{row.explained:.0%}"],
-            Mark("slice", name(row.slice), f"({contrast.candidate}) and ({row.slice})"),
+            [name(row.label), *_change(row, slices), f"{row.explained:.0%}"],
+            Mark("slice", name(row.label), f"({contrast.candidate}) and ({row.slice})"),
         )
         for row in slices.itertuples()
     ]
@@ -93,7 +93,8 @@ def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Car
 
 
 def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Card | None:
-    causes = found.causes.head(top)
+    moved = found.causes[found.causes["q_value"] <= 1 - found.confidence]
+    causes = moved.head(top)
     rows = []
     for row in causes.itertuples():
         cause = marks.category(row.layer, row.category)
@@ -101,7 +102,7 @@ def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Car
         rows.append(
             Row([title, *_change(row, causes)], cause._replace(filter=f"({contrast.candidate}) and {cause.filter}"))
         )
-    table = Table(["Cause", *_CHANGE], "ngff", rows, len(found.causes) - len(rows))
+    table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved) - len(rows))
     return Card("Which causes moved", "as a share of all runs", [table], wide=True) if rows else None
 
 
@@ -109,12 +110,12 @@ def moved_traffic(found: Explanation, contrast: Contrast, *, top: int = 4) -> Ca
     rows = [
         Row(
             [
-                name(row.slice),
+                name(row.label),
                 f"{percent(row.share_baseline)} → {percent(row.share_candidate)}",
                 percent(row.rate),
                 points(row.effect),
             ],
-            Mark("slice", name(row.slice), f"({contrast.candidate}) and ({row.slice})"),
+            Mark("slice", name(row.label), f"({contrast.candidate}) and ({row.slice})"),
         )
         for row in found.mix.head(top).itertuples()
     ]

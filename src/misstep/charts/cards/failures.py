@@ -134,7 +134,7 @@ def reliability(bench: Selection) -> Card | None:
     headings = [*keys, "All k succeed", "At least one does"]
     table = Table(headings, "n" * len(keys) + "ff", rows, len(chances) - len(rows))
     figure = Figure(lambda: groups.pass_k(chances, height=250), 320, table=table)
-    return Card("Reliability", "over repeated tries of a task, with 95% intervals", [figure])
+    return Card("Reliability", "pass^k: the chance that all of k tries at a task succeed", [figure])
 
 
 def tasks(bench: Selection, *, top: int = 11) -> Card:

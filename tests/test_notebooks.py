@@ -1,0 +1,82 @@
+"""Every notebook, from top to bottom."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupyter_client import KernelManager
+from nbclient import NotebookClient
+
+import misstep
+
+ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Runs a notebook on some data. One kernel serves them all, since starting it costs more than a notebook."""
+    manager = KernelManager(kernel_name="python3")
+    manager.start_kernel(cwd=tmp_path_factory.mktemp("notebooks"))
+    client = manager.client()
+    client.start_channels()
+    client.wait_for_ready()
+    client.execute_interactive(f"import sys; sys.path.insert(0, {str(ROOT / 'src')!r})")
+
+    def execute(path, data):
+        notebook = nbformat.read(path, as_version=4)
+        client.execute_interactive(f"%reset -f\nimport os; os.environ['MISSTEP_DATA'] = {str(data)!r}; del os")
+        runner = NotebookClient(notebook, km=manager, timeout=300)
+        runner.kc = client
+        runner.execute()
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+        assert not [output.text for output in outputs if "Warning" in output.get("text", "")]
+        return notebook
+
+    yield execute
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)
+
+
+def shown(notebook, call, mime="text/plain"):
+    """What the first cell with this call displays."""
+    cell = next(cell for cell in notebook.cells if cell.cell_type == "code" and call in cell.source)
+    return cell.outputs[-1].data[mime]
+
+
+@every_notebook
+def test_is_committed_without_outputs(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    assert "widgets" not in notebook.metadata
+
+
+@every_notebook
+def test_runs_on_the_demo(run, demo, path):
+    # The first simulates the week itself, as it does for a new user. The rest save that time.
+    notebook = run(path, "" if path == NOTEBOOKS[0] else demo.store.path)
+    assert len(nbformat.writes(notebook)) < 1_000_000
+
+
+@every_notebook
+def test_copes_with_no_failures_tasks_clock_or_content(run, tmp_path, path):
+    spans = [{"trace_id": f"run-{number}", "span_id": "a", "name": "agent", "status": "ok"} for number in range(3)]
+    (tmp_path / "bare.jsonl").write_text("\n".join(map(json.dumps, spans)))
+    bench = misstep.load(tmp_path / "bare.jsonl", tmp_path / "store")
+    assert bench.rows("select count(task_id), count(started_at), (select count(*) from failures) from traces") == [
+        (0, 0, 0)
+    ]
+    run(path, bench.store.path)
+
+
+def test_the_first_gives_the_published_airline_figures(run, shared):
+    notebook = run(NOTEBOOKS[0], shared / "runs" / "tau_airline" / "runs")
+    assert shown(notebook, "as runs").split()[-3:] == ["200", "116", "1164"]
+    heading, *rows = (line.split() for line in shown(notebook, "bench.pass_k()").splitlines()[:5])
+    assert [row[heading.index("pass_k") + 1] for row in rows] == ["0.420", "0.273", "0.220", "0.200"]
+    waterfall = shown(notebook, "bench.waterfall()")
+    assert ": failure" in waterfall
+    assert "FIRST DIVERGENCE" in waterfall
