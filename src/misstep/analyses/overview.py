@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BUSY_HOUR = 150
 
 ORDERS = {
-    "failures": "outcome <> 'failure', confidence desc, started_at desc",
+    "failures": "outcome <> 'failure', started_at desc, confidence desc",
     "newest": "started_at desc",
     "slowest": "duration_ms desc",
     "costliest": "cost_usd desc, input_tokens desc",

@@ -45,6 +45,9 @@ _CONFIG = {
     "legend": {
         "orient": "top",
         "title": None,
+        "titleColor": INK,
+        "titleFontSize": 12,
+        "titlePadding": 12,
         "offset": 8,
         "labelColor": INK,
         "labelFontSize": 12,

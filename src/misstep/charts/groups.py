@@ -103,7 +103,7 @@ def pass_k(frame: "pd.DataFrame", *, height: int = 220) -> Chart:
     return finish(*layers, height=height)
 
 
-def transitions(moves: "pd.DataFrame", *, top: int = 12) -> Chart:
+def transitions(moves: "pd.DataFrame", *, top: int = 10) -> Chart:
     """From ``transitions()``: failed runs by their last good and first bad step, for the ``top`` steps of each."""
     import altair as alt
 
@@ -114,11 +114,13 @@ def transitions(moves: "pd.DataFrame", *, top: int = 12) -> Chart:
         list(failing.groupby(side)["failures"].sum().nlargest(top).index) for side in ("last_good", "first_bad")
     )
     cells = failing[failing["last_good"].isin(good) & failing["first_bad"].isin(bad)]
+    hidden = failing["failures"].sum() - cells["failures"].sum()
+    title = f"First bad step ({hidden:,} more failed at rarer steps)" if hidden else "First bad step"
     base = plot(cells).encode(
-        x=alt.X("first_bad:N", title="First bad step", scale=alt.Scale(domain=bad, paddingInner=0.04)).axis(
-            orient="top", labelAngle=-30, labelLimit=160, labelFontSize=12, labelOpacity=1
+        x=alt.X("first_bad:N", title=title, scale=alt.Scale(domain=bad, paddingInner=0.04)).axis(
+            orient="top", labelAngle=-45, labelLimit=130, labelFontSize=12, labelOpacity=1
         ),
-        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(labelLimit=200),
+        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(labelLimit=160),
     )
     tooltip = [
         alt.Tooltip("last_good:N", title="Last good step"),
@@ -136,7 +138,7 @@ def transitions(moves: "pd.DataFrame", *, top: int = 12) -> Chart:
             fillOpacity=depth, tooltip=tooltip
         ),
         base.mark_text(fontSize=12, fontWeight=600).encode(text=alt.Text("failures:Q", format=",")),
-        height=30 * len(good),
+        height=26 * len(good),
         width=56 * len(bad),
     )
 

@@ -1,11 +1,15 @@
 """What the dashboard and the report are made of. ``parts.html`` draws these, and so does the Markdown report."""
 
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from misstep.charts.drawing import Chart
+
+#: The most rows that a table holds, folded ones included.
+MOST_ROWS = 60
 
 
 class Mark(NamedTuple):
@@ -56,6 +60,14 @@ class Gauge(NamedTuple):
         return round(100 * min(max((value - self.least) / ((self.most - self.least) or 1), 0), 1), 2)
 
 
+def scale_end(extreme: float) -> float:
+    """A round rate just beyond ``extreme``, away from zero."""
+    if not abs(extreme) > 0:
+        return 0
+    step = 10 ** math.floor(math.log10(abs(extreme))) / 2
+    return math.copysign(math.ceil(abs(extreme) / step) * step, extreme)
+
+
 class Row(NamedTuple):
     cells: Sequence[str | Text | Gauge | None]
     mark: Mark | None = None
@@ -71,6 +83,15 @@ class Table:
     rows: Sequence[Row]
     #: How many further rows were left out.
     more: int = 0
+    #: How many rows show until the reader asks for the rest.
+    top: int | None = None
+
+    def scale(self, column: int) -> tuple[str, str] | None:
+        """The two ends of a column of dots, in words. Bars need none."""
+        for row in self.rows:
+            if isinstance(cell := row.cells[column], Gauge) and not cell.layer:
+                return f"{100 * cell.least:.3g}%", f"{100 * cell.most:.3g}%"
+        return None
 
     @property
     def marks(self) -> list[Mark]:
@@ -112,11 +133,11 @@ class Figure:
 
 @dataclass
 class Remark:
-    """A sentence: a finding, or why there is nothing to show."""
+    """A sentence: a finding, a caveat, or why there is nothing to show."""
 
     kind: ClassVar = "remark"
     text: str
-    quiet: bool = True
+    tone: Literal["finding", "caveat", "absence"] = "absence"
     marks: Sequence[Mark] = ()
 
 
@@ -128,8 +149,8 @@ class Card:
     title: str
     note: str = ""
     parts: Sequence[Part] = field(default_factory=list)
-    #: Takes a whole row of the dashboard rather than half.
-    wide: bool = False
+    #: Its part of a row of the dashboard.
+    size: Literal["third", "half", "full"] = "half"
 
     @property
     def marks(self) -> Iterator[Mark]:

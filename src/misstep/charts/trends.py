@@ -15,6 +15,7 @@ NO_CLOCK = "These runs have no clock."
 
 _MOST_RELEASES = 6
 _MOST_POINTS = 45
+_AXIS_PX = 34  # so that charts above one another line up
 
 
 def rate_over_time(rates: "pd.DataFrame", releases: "pd.DataFrame | None" = None, *, height: int = 220) -> Chart:
@@ -35,7 +36,7 @@ def rate_over_time(rates: "pd.DataFrame", releases: "pd.DataFrame | None" = None
     # A period with a handful of runs has an interval that would flatten all the others.
     top = max(periods["rate"].max(), periods["high"].quantile(0.9)) * 1.12
     scale = alt.Scale(domain=[0, min(top, 1) if top > 0 else 1], nice=True)
-    axis = alt.Axis(format=".1~%", tickCount=4)
+    axis = alt.Axis(format=".1~%", tickCount=4, minExtent=_AXIS_PX)
     colour = theme.OUTCOME_COLOURS["failure"]
     base = plot(periods).encode(x=_time(periods))
     tooltip = ["Period:N", "Failure rate:N", "Interval:N", "failures:Q", alt.Tooltip("n:Q", title="of"), "unknown:Q"]
@@ -70,9 +71,9 @@ def layers_over_time(shares: "pd.DataFrame", *, height: int = 160) -> Chart:
         .encode(
             x=_time(periods, "left"),
             x2="right:T",
-            y=alt.Y("top:Q", title=None, axis=alt.Axis(tickCount=3, tickMinStep=1, format="~s")),
+            y=alt.Y("top:Q", title=None, axis=alt.Axis(tickCount=3, tickMinStep=1, format="~s", minExtent=_AXIS_PX)),
             y2="bottom:Q",
-            color=layer_colour(periods["layer"]),
+            color=layer_colour(periods["layer"], legend=alt.Legend(title="Failed runs", titleOrient="left")),
             tooltip=["Period:N", "layer:N", "failures:Q"],
         ),
         height=height,

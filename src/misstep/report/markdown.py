@@ -53,10 +53,10 @@ def _card(card: Card) -> Iterator[str]:
 
 def _table(table: Table) -> Iterator[str]:
     kept = [place for place, kind in enumerate(table.kinds) if kind != "g"]
-    rows = [[_cell(row.cells[place]) for place in kept] for row in table.rows]
+    rows = [[_cell(row.cells[place]) for place in kept] for row in table.rows[: table.top]]
     yield _grid([table.headings[place] for place in kept], table.kinds.replace("g", ""), rows)
-    if table.more:
-        yield f"And {table.more:,} more."
+    if more := len(table.rows) - len(rows) + table.more:
+        yield f"And {more:,} more."
 
 
 def _cell(cell: str | Text | Gauge | None) -> str:

@@ -26,7 +26,7 @@ def cards(bench: Selection, tab: str, *, facets: Sequence[str], contrast: Contra
     try:
         return [card for card in _cards(bench, tab, facets, contrast) if card]
     except QueryError as error:
-        return [Card(TITLES[tab], parts=[Remark(str(error))], wide=True)]
+        return [Card(TITLES[tab], parts=[Remark(str(error))], size="full")]
 
 
 def _cards(bench: Selection, tab: str, facets: Sequence[str], contrast: Contrast | None) -> Iterator[Card | None]:
@@ -38,10 +38,10 @@ def _cards(bench: Selection, tab: str, facets: Sequence[str], contrast: Contrast
             yield from changes.explanation(explain(bench, contrast.baseline, contrast.candidate), contrast)
         case "changes":
             advice = "These runs have no second version, model or day. Give two filters above to compare others."
-            yield Card(TITLES[tab], parts=[Remark(advice)], wide=True)
+            yield Card(TITLES[tab], parts=[Remark(advice)], size="full")
         case "slices":
             yield changes.concentrations(explain(bench))
-            yield from (changes.rate_by(bench, facet) for facet in facets[:_MOST_FORESTS])
+            yield from changes.forests(bench, facets[:_MOST_FORESTS])
         case "steps":
             yield failures.transitions(bench)
             yield failures.steps(bench)

@@ -1,35 +1,37 @@
 """Where failures concentrate, and what changed."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from misstep.analyses import rates
 from misstep.analyses.explain import Explanation
 from misstep.analyses.overview import Contrast
 from misstep.charts.cards import marks
-from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text
+from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text, scale_end
 from misstep.charts.wording import category, count, interval, missing, name, percent, points
 from misstep.store import Selection
 
 
-def rate_by(bench: Selection, by: str, *, top: int = 10) -> Card:
-    """A forest plot of the failure rate for the commonest values of a column or attribute."""
-    groups = rates.failure_rate(bench, by=by).dropna(subset="rate")
-    shown = groups.nlargest(top, "n").sort_values("rate", ascending=False)
+def forests(bench: Selection, facets: Sequence[str], *, top: int = 7) -> Iterator[Card]:
+    """The failure rate for the commonest values of each column or attribute that has several, on one scale."""
     overall = rates.failure_rate(bench)["rate"].iloc[0]
-    rows = [
-        Row(
-            [
-                name(value),
-                Gauge(row.rate, row.low, row.high, 0, shown["high"].max(), reference=overall),
-                Text(percent(row.rate), interval(row.low, row.high)),
-                count(row.n),
-            ],
-            marks.value(bench, by, value),
-        )
-        for value, row in zip(shown.iloc[:, 0], shown.itertuples(), strict=True)
-    ]
-    table = Table(["", "", "Failure rate", "Runs"], "ngff", rows, len(groups) - len(rows))
-    return Card(f"By {by}", "the line is the overall rate", [table if rows else Remark("No run has a known outcome.")])
+    groups = {facet: rates.failure_rate(bench, by=facet).dropna(subset="rate") for facet in facets}
+    commonest = {facet: frame.nlargest(top, "n") for facet, frame in groups.items() if len(frame) > 1}
+    most = scale_end(max((frame["high"].max() for frame in commonest.values()), default=0))
+    for facet, frame in sorted(commonest.items(), key=lambda item: len(item[1])):
+        rows = [
+            Row(
+                [
+                    name(row[1]),
+                    Gauge(row.rate, row.low, row.high, 0, most, reference=overall),
+                    Text(percent(row.rate), f"of {count(row.n)}"),
+                ],
+                marks.value(bench, facet, row[1]),
+            )
+            for row in frame.sort_values("rate", ascending=False).itertuples()
+        ]
+        table = Table(["", "", "Failure rate"], "ngf", rows, len(groups[facet]) - len(rows))
+        yield Card(f"By {name(facet)}", "against the overall rate", [table], "third")
 
 
 def concentrations(found: Explanation, *, top: int = 6) -> Card:
@@ -39,7 +41,7 @@ def concentrations(found: Explanation, *, top: int = 6) -> Card:
         Row(
             [
                 name(row.label),
-                Gauge(row.rate, row.low, row.high, 0, slices["high"].max(), reference=overall),
+                Gauge(row.rate, row.low, row.high, 0, scale_end(slices["high"].max()), reference=overall),
                 Text(percent(row.rate), interval(row.low, row.high)),
                 percent(row.rate_elsewhere),
                 count(row.n),
@@ -50,10 +52,11 @@ def concentrations(found: Explanation, *, top: int = 6) -> Card:
     ]
     table = Table(["Slice", "", "Failure rate", "Elsewhere", "Runs"], "ngfff", rows, len(found.slices) - len(rows))
     parts = [table if rows else Remark("No slice fails more often than chance would explain.")]
-    return Card("Where failures concentrate", "slices that survive false-discovery control", parts, wide=True)
+    return Card("Where failures concentrate", "slices that survive false-discovery control", parts, size="full")
 
 
 def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
+    most = scale_end(found.rates["high"].max())
     sides = zip(
         (contrast.baseline_name, contrast.candidate_name),
         (contrast.baseline, contrast.candidate),
@@ -64,7 +67,7 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
         Row(
             [
                 Text(name(title), side.side),
-                None if missing(side.rate) else Gauge(side.rate, side.low, side.high, 0, found.rates["high"].max()),
+                None if missing(side.rate) else Gauge(side.rate, side.low, side.high, 0, most),
                 Text(percent(side.rate), interval(side.low, side.high)),
                 count(side.n),
                 count(side.unknown),
@@ -74,8 +77,9 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
         for title, condition, side in sides
     ]
     table = Table(["", "", "Failure rate", "Runs", "Unknown"], "ngfff", rows)
-    parts: list[Part] = [Remark(found.headline, quiet=False), table] if headline else [table]
-    return Card(name(contrast.name), found.verdict or "", parts, wide=True)
+    parts: list[Part] = [Remark(found.headline, "finding")] if headline else []
+    parts += [table, *(Remark(caveat, "caveat") for caveat in found.caveats)]
+    return Card(name(contrast.name), "", parts, size="full")
 
 
 def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Card:
@@ -89,7 +93,7 @@ def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Car
     ]
     table = Table(["Slice", *_CHANGE, "Explains"], "ngfff", rows, len(found.slices) - len(rows))
     parts = [table if rows else Remark("No slice changed more than chance would explain.")]
-    return Card("Where it changed", "slices that survive false-discovery control", parts, wide=True)
+    return Card("Where it changed", "slices that survive false-discovery control", parts, size="full")
 
 
 def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Card | None:
@@ -103,7 +107,7 @@ def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Car
             Row([title, *_change(row, causes)], cause._replace(filter=f"({contrast.candidate}) and {cause.filter}"))
         )
     table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved) - len(rows))
-    return Card("Which causes moved", "as a share of all runs", [table], wide=True) if rows else None
+    return Card("Which causes moved", "as a share of all runs", [table], size="full") if rows else None
 
 
 def moved_traffic(found: Explanation, contrast: Contrast, *, top: int = 4) -> Card | None:
@@ -123,7 +127,7 @@ def moved_traffic(found: Explanation, contrast: Contrast, *, top: int = 4) -> Ca
         ["Slice", "Share of runs", "Failure rate", "Effect, points"], "tfff", rows, len(found.mix) - len(rows)
     )
     return (
-        Card("How the traffic shifted", "a change in the mix, not in the agent", [table], wide=True) if rows else None
+        Card("How the traffic shifted", "a change in the mix, not in the agent", [table], size="full") if rows else None
     )
 
 
@@ -137,8 +141,9 @@ _CHANGE = ("", "Before → after", "Change, points")
 
 def _change(row: Any, rows: Any) -> list[str | Text | Gauge]:
     """The cells under `_CHANGE`, on a scale that all of ``rows`` share."""
+    least, most = scale_end(min(rows["low"].min(), 0)), scale_end(max(rows["high"].max(), 0))
     return [
-        Gauge(row.difference, row.low, row.high, min(rows["low"].min(), 0), max(rows["high"].max(), 0), reference=0),
+        Gauge(row.difference, row.low, row.high, least, most, reference=0),
         f"{percent(row.rate_baseline)} → {percent(row.rate_candidate)}",
         Text(points(row.difference), f"{points(row.low)} to {points(row.high)}"),
     ]

@@ -3,7 +3,7 @@
 from misstep.analyses import divergence, overview, rates, repeats
 from misstep.charts import groups, trends
 from misstep.charts.cards import marks
-from misstep.charts.parts import Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
+from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
 from misstep.charts.wording import category, count, interval, missing, name, percent
 from misstep.diagnosis.taxonomy import LAYERS
 from misstep.store import Selection
@@ -43,7 +43,7 @@ def trend(bench: Selection, *, layers: bool = True) -> Card | None:
         for mark, row in list(zip(periods, by_period.itertuples(), strict=True))[-_LISTED:]
     ]
     table = Table([grain.capitalize(), "Failure rate", "Runs", "Unknown"], "nfff", rows, len(periods) - len(rows))
-    figures = [Figure(lambda: trends.rate_over_time(by_period, releases, height=180), 205, periods, table)]
+    figures = [Figure(lambda: trends.rate_over_time(by_period, releases, height=180), 208, periods, table)]
     if layers and len(shares := rates.failure_breakdown(bench, by=[grain, "layer"]).dropna(subset=grain)):
         blocks = [
             Mark("time", f"{when.label}, {what.label}", f"{when.filter} and {what.filter}")
@@ -74,9 +74,9 @@ def causes(bench: Selection, *, top: int = 9) -> Card:
             ],
             marks.category(row.layer, row.category),
         )
-        for row in by_category.head(top).itertuples()
+        for row in by_category.head(MOST_ROWS).itertuples()
     ]
-    table = Table(["Category", "", "Runs", "Share"], "ngff", rows, len(by_category) - len(rows))
+    table = Table(["Category", "", "Runs", "Share"], "ngff", rows, len(by_category) - len(rows), top)
     return Card("Why runs failed", "by layer and category, with 95% intervals", [Strip(shares), table])
 
 
@@ -99,9 +99,9 @@ def steps(bench: Selection, *, top: int = 11) -> Card:
                 f"{marks.equals('step', row.step)} and {marks.layer(row.layer).filter}",
             ),
         )
-        for row in by_step.head(top).itertuples()
+        for row in by_step.head(MOST_ROWS).itertuples()
     ]
-    table = Table(["Step", "", "Runs", "Share"], "ngff", rows, len(by_step) - len(rows))
+    table = Table(["Step", "", "Runs", "Share"], "ngff", rows, len(by_step) - len(rows), top)
     return Card("Where runs failed", "the step that holds the root cause", [table])
 
 
@@ -109,10 +109,10 @@ def transitions(bench: Selection) -> Card:
     moves = divergence.transitions(bench)
     moves = moves[moves["failures"] > 0]
     cells = [Mark("move", f"{name(row.last_good)} → {name(row.first_bad)}", row.slice) for row in moves.itertuples()]
-    height = 30 * min(moves["last_good"].nunique(), 12) + 90
+    height = 26 * min(moves["last_good"].nunique(), 10) + 90
     figure = Figure(lambda: groups.transitions(marks.marked(moves.drop(columns="slice"), cells)), height, cells)
     parts = [figure if cells else Remark("No failed run has a known root cause.")]
-    return Card("Transitions", "failed runs, by their last good step and their first bad one", parts, wide=True)
+    return Card("Transitions", "failed runs, by their last good step and their first bad one", parts)
 
 
 def reliability(bench: Selection) -> Card | None:
@@ -143,11 +143,11 @@ def tasks(bench: Selection, *, top: int = 11) -> Card:
         return Card("Hardest tasks", parts=[Remark("No run has both a task and a known outcome.")])
     keys = list(found.columns[: found.columns.get_loc("n")])
     rows = []
-    for _, task in found.head(top).iterrows():
+    for _, task in found.head(MOST_ROWS).iterrows():
         agent = " · ".join(name(task[key]) for key in keys if key != "task_id" and not missing(task[key]))
         mark = Mark("task", f"Task {name(task['task_id'])}", " and ".join(marks.equals(key, task[key]) for key in keys))
         gauge = Gauge(task["rate"], task["low"], task["high"], 0, 1)
         failed = f"{count(task['failures'])} of {count(task['n'])}"
         rows.append(Row([Text(name(task["task_id"]), agent), gauge, failed, task["pattern"]], mark))
-    table = Table(["Task", "Failure rate", "Failed", ""], "ngfn", rows, len(found) - len(rows))
+    table = Table(["Task", "", "Failed", ""], "ngfn", rows, len(found) - len(rows), top)
     return Card("Hardest tasks", "by the lower end of the 95% interval", [table])

@@ -3,18 +3,18 @@
 from misstep.analyses import operations, overview, spending
 from misstep.charts import trends
 from misstep.charts.cards import marks
-from misstep.charts.parts import Card, Figure, Gauge, Remark, Row, Table, Text
+from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Remark, Row, Table, Text, scale_end
 from misstep.charts.wording import count, dollars, duration, interval, missing, name, percent
 from misstep.store import Selection
 
 _PERCENTILES = {"p50_ms": "P50", "p95_ms": "P95", "p99_ms": "P99"}
 
 
-def tool_health(bench: Selection, *, top: int = 15) -> Card:
+def tool_health(bench: Selection, *, top: int = 10) -> Card:
     tools = operations.tool_health(bench).sort_values(["errors", "calls"], ascending=False, kind="stable")
     if tools.empty:
-        return Card("Tool health", parts=[Remark("No run called a tool.")], wide=True)
-    shown = tools.head(top)
+        return Card("Tool health", parts=[Remark("No run called a tool.")], size="full")
+    shown = tools.head(MOST_ROWS)
     clocked = ["p50_ms", "p95_ms"] if shown["p50_ms"].notna().any() else []
     rows = []
     for row in shown.itertuples():
@@ -22,7 +22,7 @@ def tool_health(bench: Selection, *, top: int = 15) -> Card:
         cells: list[str | Text | Gauge] = [
             name(row.tool),
             count(row.calls),
-            Gauge(row.error_rate, row.error_low, row.error_high, 0, shown["error_high"].max()),
+            Gauge(row.error_rate, row.error_low, row.error_high, 0, scale_end(shown["error_high"].max())),
             Text(percent(row.error_rate), interval(row.error_low, row.error_high)),
             *map(percent, (row.timeout_rate, row.empty_rate, row.retry_rate)),
             *(duration(getattr(row, column)) for column in clocked),
@@ -32,8 +32,8 @@ def tool_health(bench: Selection, *, top: int = 15) -> Card:
         else:
             rows.append(Row(cells, marks.having_span(f"Called {name(row.tool)}", calls)))
     headings = ["Tool", "Calls", "", "Errors", "Timeouts", "Empty", "Retries", *map(_PERCENTILES.__getitem__, clocked)]
-    table = Table(headings, "nfgffff" + "f" * len(clocked), rows, len(tools) - len(rows))
-    return Card("Tool health", "per call, whether or not the run recovered", [table], wide=True)
+    table = Table(headings, "nfgffff" + "f" * len(clocked), rows, len(tools) - len(rows), top)
+    return Card("Tool health", "per call, whether or not the run recovered", [table], size="full")
 
 
 def latency(bench: Selection) -> Card:
@@ -42,7 +42,7 @@ def latency(bench: Selection) -> Card:
         return Card("Latency", parts=[Remark(trends.NO_CLOCK)])
     note = " · ".join(f"{title} {duration(overall[column].iloc[0])}" for column, title in _PERCENTILES.items())
     if (grain := overview.extent(bench).grain) is None:
-        return Card("Latency", "of a whole run", [Remark(note, quiet=False)])
+        return Card("Latency", "of a whole run", [Remark(note, "finding")])
     by_period, periods = marks.periods(spending.latency(bench, by=grain), grain)
     seconds = by_period.assign(**{column: by_period[column] / 1000 for column in _PERCENTILES})
     releases = overview.releases(bench)
@@ -62,9 +62,9 @@ def step_latency(bench: Selection, *, top: int = 6) -> Card | None:
                 f" and duration_ms >= {row.p95_ms}",
             ),
         )
-        for row in steps.head(top).itertuples()
+        for row in steps.head(MOST_ROWS).itertuples()
     ]
-    table = Table(["Step", "Calls", *_PERCENTILES.values()], "tffff", rows, len(steps) - len(rows))
+    table = Table(["Step", "Calls", *_PERCENTILES.values()], "tffff", rows, len(steps) - len(rows), top)
     return Card("Slowest steps", "by P95", [table]) if rows else None
 
 
@@ -88,7 +88,7 @@ def cost(bench: Selection) -> Card:
         if total["unpriced_share"] > 0:
             note += f" · {percent(total['unpriced_share'])} of tokens have no price"
     if (grain := overview.extent(bench).grain) is None:
-        return Card("Cost", parts=[Remark(note, quiet=False)])
+        return Card("Cost", parts=[Remark(note, "finding")])
     by_period, periods = marks.periods(spending.cost(bench, by=grain), grain)
     lines, releases = {f"{unit}_per_run": "per run", f"{unit}_per_success": "per success"}, overview.releases(bench)
     return Card(
