@@ -30,7 +30,6 @@ class Extent(NamedTuple):
     """How many runs there are, and when the first and last started, if they have a clock."""
 
     runs: int
-    spans: int
     first: datetime | None
     last: datetime | None
 
@@ -59,7 +58,7 @@ class Contrast(NamedTuple):
 
 
 def extent(bench: Selection) -> Extent:
-    query = "select count(*), coalesce(sum(span_count), 0), min(started_at), max(started_at) from traces"
+    query = "select count(*), min(started_at), max(started_at) from traces"
     return Extent(*bench.rows(query)[0])
 
 
@@ -115,7 +114,7 @@ def contrasts(bench: Selection) -> list[Contrast]:
         )
         if len(commonest) == 2:
             found.append(_between(column, commonest[0][0], commonest[1][0]))
-    _, _, first, last = extent(bench)
+    _, first, last = extent(bench)
     if first and last and first.date() < last.date():
         day = literal(last.replace(hour=0, minute=0, second=0, microsecond=0))
         found.append(Contrast(f"started_at < {day}", f"started_at >= {day}", "earlier days", f"{last:%b %d}"))

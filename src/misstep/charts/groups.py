@@ -120,7 +120,9 @@ def transitions(moves: "pd.DataFrame", *, top: int = 10) -> Chart:
         x=alt.X("first_bad:N", title=title, scale=alt.Scale(domain=bad, paddingInner=0.04)).axis(
             orient="top", labelAngle=-45, labelLimit=130, labelFontSize=12, labelOpacity=1
         ),
-        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(labelLimit=160),
+        y=alt.Y("last_good:N", title="Last good step", scale=alt.Scale(domain=good, paddingInner=0.08)).axis(
+            labelLimit=160
+        ),
     )
     tooltip = [
         alt.Tooltip("last_good:N", title="Last good step"),

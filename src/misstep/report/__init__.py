@@ -15,7 +15,7 @@ def write(
     *,
     baseline: str | None = None,
     candidate: str | None = None,
-    title: str = "Agent failure report",
+    title: str | None = None,
 ) -> Path:
     """Write a report: the finding, the rates, what changed, the top causes with examples, and the data's quality.
 
@@ -36,7 +36,7 @@ def write(
     if (baseline is None) != (candidate is None):
         raise MisstepError("A report compares a baseline with a candidate: give both filters, or neither.")
     form = markdown if _MARKDOWN_BY_SUFFIX[target.suffix.lower()] else page
-    text = form.draw(contents.gather(bench, title, baseline, candidate))
+    text = form.draw(contents.gather(bench, title or "Agent failure report", baseline, candidate))
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(text, encoding="utf-8")

@@ -18,7 +18,7 @@ def tool_health(bench: Selection, *, top: int = 10) -> Card:
     clocked = ["p50_ms", "p95_ms"] if shown["p50_ms"].notna().any() else []
     rows = []
     for row in shown.itertuples():
-        calls = f"kind = 'tool' and {marks.equals('tool', row.tool)}"
+        calls = f"kind in ('tool', 'retrieval') and {marks.equals('coalesce(tool, name, kind)', row.tool)}"
         cells: list[str | Text | Gauge] = [
             name(row.tool),
             count(row.calls),

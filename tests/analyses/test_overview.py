@@ -1,0 +1,32 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from misstep.analyses.overview import Extent, facets
+from tests import small_weeks
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return small_weeks.two_days(tmp_path_factory.mktemp("days"))
+
+
+def test_the_first_version_is_no_release(bench):
+    assert bench.releases().to_numpy().tolist() == [["v2", datetime(2026, 12, 29, tzinfo=UTC), "v1"]]
+
+
+def test_the_latest_change(bench):
+    assert bench.latest_change() == ("version = 'v1'", "version = 'v2'")
+    assert bench.where(version="v1").latest_change() == (None, None)
+
+
+def test_facets_are_conditions_and_each_comes_once(demo):
+    assert set(facets(demo)) == {"version", "tenant", "model", "task.type", "channel"}
+
+
+@pytest.mark.parametrize(
+    ("runs", "hours", "grain"), [(9, 0.5, None), (500, 20, "hour"), (5000, 168, "day"), (100_000, 168, "hour")]
+)
+def test_the_grain_of_a_trend(runs, hours, grain):
+    start = datetime(2026, 1, 1, tzinfo=UTC)
+    assert Extent(runs, start, start + timedelta(hours=hours)).grain == grain

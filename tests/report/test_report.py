@@ -1,0 +1,96 @@
+import re
+from html.parser import HTMLParser
+
+import pytest
+from markdown_it import MarkdownIt
+
+from misstep.errors import MisstepError
+from tests import small_weeks
+from tests.awkward_runs import MARKUP
+
+
+class Page(HTMLParser):
+    """The tags, attribute names and visible words of some HTML."""
+
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.attributes, self.words = [], set(), []
+        self.feed(markup)
+        self.text = " ".join(self.words)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        if self.lasttag != "style":
+            self.words += data.split()
+
+
+def read(path):
+    text = path.read_text(encoding="utf-8")
+    return Page(MarkdownIt("commonmark").enable("table").render(text) if path.suffix == ".md" else text)
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return small_weeks.two_days(tmp_path_factory.mktemp("days"))
+
+
+@pytest.fixture(params=["html", "md"])
+def path(request, tmp_path):
+    return tmp_path / "new folder" / f"report.{request.param}"
+
+
+def test_the_finding_comes_first_and_the_rest_in_order(bench, path):
+    text = read(bench.report(path)).text
+    expected = ["from 10.0% to 60.0%", "14 of 40", "Rates", "What changed", "What to fix", "Retry", "Data quality"]
+    places = [text.index(words) for words in expected]
+    assert places == sorted(places)
+
+
+def test_trace_text_stays_text_and_nothing_is_fetched(bench, path):
+    page = read(bench.report(path, baseline="tenant = 'acme'", candidate="tenant <> 'acme'", title=MARKUP))
+    assert not {"script", "img", "a", "link", "iframe"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+    assert small_weeks.TOOL in page.text
+    assert not re.search("[\x1b\u202e]", path.read_text(encoding="utf-8"))
+
+
+def test_a_filter_is_stated_without_the_person_it_names(bench, path):
+    text = read(bench.where("version = 'v1' and user_id is distinct from 'li.na@example.com'").report(path)).text
+    assert "20 runs" in text
+    assert "version = 'v1'" in text
+    assert "li.na" not in text
+
+
+@pytest.mark.parametrize(("status", "finding"), [("ok", "0 of 3"), ("error", "3 of 3"), ("running", "none has")])
+def test_copes_with_no_tasks_clock_or_content(tmp_path, path, status, finding):
+    text = read(small_weeks.bare(tmp_path, status).report(path)).text
+    assert finding in text
+    assert not re.search(r"\b(nan|None|NaT)\b", text)
+
+
+def test_copes_with_no_runs(bench, path):
+    assert "No runs" in read(bench.where("false").report(path)).text
+
+
+def test_the_demo_names_the_planted_slice(demo, tmp_path):
+    path = demo.report(tmp_path / "week.html")
+    assert re.search(r"Worse.*acme.*refund", read(path).text[:500])
+    assert read(path).tags.count("svg") >= 1
+    assert path.stat().st_size < 500_000
+
+
+def test_mistakes_are_named_and_leave_an_older_report_alone(bench, tmp_path):
+    older = tmp_path / "week.md"
+    older.write_text("last week")
+    for target, options, message in [
+        (tmp_path / "week.pdf", {}, r"\.html or \.md"),
+        (older, {"baseline": "true"}, "both"),
+        (older, {"baseline": "tennant = 1", "candidate": "true"}, "tennant"),
+        (older / "inside.md", {}, "cannot be written"),
+    ]:
+        with pytest.raises(MisstepError, match=message):
+            bench.report(target, **options)
+    assert older.read_text() == "last week"
