@@ -78,7 +78,7 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
     ]
     table = Table(["", "", "Failure rate", "Runs", "Unknown"], "ngfff", rows)
     parts: list[Part] = [Remark(found.headline, "finding")] if headline else []
-    parts += [table, *(Remark(caveat, "caveat") for caveat in found.caveats)]
+    parts.append(table)
     return Card(name(contrast.name), "", parts, size="full")
 
 
