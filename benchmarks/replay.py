@@ -9,8 +9,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
-
-import msgspec
+from types import SimpleNamespace
 
 import misstep
 from misstep import replay
@@ -21,8 +20,8 @@ def acting_like(other: replay.Pack):
     """An agent that makes the decisions of another pack's run."""
 
     def agent(request, session):
-        session.pack = msgspec.structs.replace(session.pack, steps=other.steps)
-        return replay.as_recorded(request, session)
+        asking = {name: getattr(session, name) for name in ("call", "ask", "approval", "decide")}
+        return replay.as_recorded(request, SimpleNamespace(pack=other, **asking))
 
     return agent
 

@@ -88,7 +88,7 @@ class Matcher:
         if _untyped(expected) == _untyped(translated):
             return "unverified"
         tolerance = self._budget.wording.get(name)
-        return "wording" if tolerance is not None and _reworded(expected, translated, tolerance) else "real"
+        return "wording" if tolerance is not None and reworded(expected, translated, tolerance) else "real"
 
     def _assume_same_values(self, expected: str, actual: str) -> str:
         """``actual``, with each pseudonym that the pack has never seen taken for the one in the same place."""
@@ -140,7 +140,8 @@ def _plain(value: Any) -> Any:
 _ENCODER = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
 
 
-def _reworded(expected: str, actual: str, tolerance: float) -> bool:
+def reworded(expected: str, actual: str, tolerance: float) -> bool:
+    """Whether two texts keep the same facts, and differ in at most the share ``tolerance`` of their letters."""
     if tolerance >= 1:
         return True
     if facts(expected) != facts(actual) or bool(_NEGATION.search(expected)) != bool(_NEGATION.search(actual)):

@@ -175,6 +175,8 @@ class Pack(_Part, kw_only=True):
     #: A passing run of the same task, which answers the calls that only a right run makes.
     reference_id: str | None = None
     reference: list[Step] = []
+    #: What further passing runs read before they changed anything, so that a harmless look-up has an answer.
+    other_reads: list[Call] = []
     #: The system prompt and any conversation before the request, as ``{"role", "content"}``.
     context: list[dict[str, str]] = []
     key_fingerprint: str | None = None
@@ -223,7 +225,7 @@ class Pack(_Part, kw_only=True):
             re.compile(self.expect.citations or "")
         except re.error as error:
             raise PackError(f"expect.citations is not a regular expression: {error}.") from None
-        frozen = [call for call in calls(self.steps + self.reference) if call.digest]
+        frozen = [call for call in calls([*self.steps, *self.reference, *self.other_reads]) if call.digest]
         by_digest = {digest(call.result): call.result for call in frozen if call.result is not None}
         for call in frozen:
             if call.result is None:

@@ -4,7 +4,8 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 
 from misstep.messages import decode_if_json
 from misstep.replay.freezing import Freezer, FrozenRun
-from misstep.replay.matching import Matcher, as_json, as_text, facts
+from misstep.replay.matching import Matcher, as_json, as_text, facts, reworded
 from misstep.replay.pack import (
     FORMAT,
     Approval,
@@ -30,6 +31,7 @@ from misstep.replay.pack import (
     Step,
     User,
     calls,
+    canonical,
     last_reply,
 )
 from misstep.replay.running import as_recorded, replay
@@ -41,7 +43,8 @@ log = logging.getLogger("misstep")
 CITATIONS = r"\[([A-Za-z][\w:./#-]*\d[\w-]*)\]|(https?://[^\s<>\"')\]]*[\w/])"
 WORDING_TOLERANCE = 0.5
 
-_CANDIDATES = 20
+_PEERS = 20
+_OTHER_READS_BYTES = 16_000
 _VOLATILE = re.compile(r"(?i)idempotency_?key|(request|correlation|trace)_?id|nonce|timestamp")
 _PROSE = re.compile(r"(?i)summary|reason|message|body|notes?|comment|description|subject|thought|text")
 
@@ -83,11 +86,10 @@ def pack(
     cause = _cause(bench, run)
     # The agent was right, or could have done no better with that request.
     blameless = trace["outcome"] == "success" or (cause is not None and cause.layer in ("input", "eval"))
-    passing = None
+    peers = _passing_peers(bench, freezer, run, trace)
+    passing = None if blameless else _choose_reference(run, peers)
     if reference is not None:
         [passing] = freezer.runs([bench.resolve(reference)])
-    elif not blameless:
-        passing = _choose_reference(bench, freezer, run, trace)
     versions = {"agent": "version", "model": "model"} | {
         part: f"{part}_version" for part in ("prompt", "tool", "grader")
     }
@@ -106,12 +108,13 @@ def pack(
         context=run.context,
         key_fingerprint=bench.store.manifest().key_fingerprint,
     )
+    made.other_reads = list(_other_reads(made, peers))
     _mark_landed(made)
     graded = _graded_side_effects(freezer, run)
     made.expect = _overridden(
         _expectations(made, run, graded, blameless), bench.redactor.value(as_json(expect)), "expect"
     )
-    made.budget = _overridden(_budget(made), as_json(budget), "budget")
+    made.budget = _overridden(_budget(made, peers), as_json(budget), "budget")
     made.validate()
     made.notes = list(_notes(bench, made, (passing.guessed if passing else {}) | run.guessed, blameless))
     if path is not None:
@@ -127,31 +130,43 @@ def _cause(bench: Selection, run: FrozenRun) -> Cause | None:
     return None
 
 
-def _choose_reference(bench: Selection, freezer: Freezer, run: FrozenRun, trace: dict[str, Any]) -> FrozenRun | None:
-    """Among passing runs of the task that made the usual changes, the one that is most like ``run``."""
-    query = f"""
+def _passing_peers(bench: Selection, freezer: Freezer, run: FrozenRun, trace: dict[str, Any]) -> list[FrozenRun]:
+    query = """
         select trace_id from traces
-        where suite is not distinct from ? and task_id = ? and outcome = 'success' and disputed is not true
-        order by outcome_source not in ('label', 'evaluation'), tool_errors, trace_id limit {_CANDIDATES}
+        where suite is not distinct from ? and task_id = ? and trace_id <> ?
+            and outcome = 'success' and disputed is not true
+        order by outcome_source not in ('label', 'evaluation'), tool_errors, trace_id limit ?
     """
-    trace_ids = [row[0] for row in bench.rows(query, [trace["suite"], trace["task_id"]])]
+    trace_ids = [row[0] for row in bench.rows(query, [trace["suite"], trace["task_id"], run.trace_id, _PEERS])]
     # A task id can name a kind of request. A run about another order says nothing about this one.
     own = _subjects(run)
-    passing = (
-        [one for one in freezer.runs(trace_ids) if _subjects(one) & own or not (own and _subjects(one))]
-        if trace_ids
-        else []
-    )
+    peers = freezer.runs(trace_ids) if trace_ids else []
+    return [peer for peer in peers if not own or not (theirs := _subjects(peer)) or theirs & own]
 
-    def changes(one: FrozenRun) -> tuple[str, ...]:
-        return tuple(sorted(call.name for call in calls(one.steps) if call.took_effect))
 
-    usual, made = Counter(map(changes, passing)), {call.key for call in calls(run.steps)}
-    return max(
-        passing,
-        key=lambda one: (usual[changes(one)], len(made & {call.key for call in calls(one.steps)}), -len(one.steps)),
-        default=None,
-    )
+def _choose_reference(run: FrozenRun, peers: list[FrozenRun]) -> FrozenRun | None:
+    """Among the runs that made the usual changes, the one that is most like ``run``."""
+
+    def changes(peer: FrozenRun) -> tuple[str, ...]:
+        return tuple(sorted(call.name for call in calls(peer.steps) if call.took_effect))
+
+    def merit(peer: FrozenRun) -> tuple[int, ...]:
+        shared = len(made & {call.key for call in calls(peer.steps)})
+        return usual[changes(peer)], -len(changes(peer)), shared, -len(peer.steps)
+
+    usual, made = Counter(map(changes, peers)), {call.key for call in calls(run.steps)}
+    return max(peers, key=merit, default=None)
+
+
+def _other_reads(made: Pack, peers: list[FrozenRun]) -> Iterator[Call]:
+    known, room = {call.key for call in calls(made.steps + made.reference)}, _OTHER_READS_BYTES
+    for peer in peers:
+        for call in takewhile(lambda call: not call.took_effect, calls(peer.steps)):
+            size = len(canonical(call))
+            if not call.side_effect and call.error is None and call.key not in known and size <= room:
+                known.add(call.key)
+                room -= size
+                yield call
 
 
 def _subjects(run: FrozenRun) -> set[str]:
@@ -253,15 +268,22 @@ def _require_some_work(made: Pack, expect: Expect, right: list[Step]) -> None:
         expect.calls = [*(rule for rule in expect.calls if rule.name != failing.name), Calls(name=failing.name)]
 
 
-def _budget(made: Pack) -> Budget:
+def _budget(made: Pack, peers: list[FrozenRun]) -> Budget:
     changes = made.expect.side_effects if isinstance(made.expect.side_effects, list) else []
-    known: list[Call | SideEffect] = [*calls(made.steps + made.reference), *changes]
-    fields = [item for call in known if isinstance(call.arguments, dict) for item in call.arguments.items()]
+    fields = _fields([*calls(made.steps + made.reference), *changes])
     prose = [name for name, value in fields if _PROSE.fullmatch(name) and isinstance(value, str) and len(value) >= 30]
-    return Budget(
-        ignore=sorted({name for name, _ in fields if _VOLATILE.fullmatch(name)}),
-        wording=dict.fromkeys(["answer", *prose], WORDING_TOLERANCE),
-    )
+    wording = dict.fromkeys(["answer", *prose], WORDING_TOLERANCE)
+    for name in set(prose):
+        # Where runs passed with texts that are no rewording of each other, the text does not matter.
+        last_texts = (dict(_fields(calls(peer.steps))).get(name) for peer in peers)
+        texts = [text for text in last_texts if isinstance(text, str)]
+        if not all(reworded(texts[0], text, WORDING_TOLERANCE) for text in texts):
+            wording[name] = 1.0
+    return Budget(ignore=sorted({name for name, _ in fields if _VOLATILE.fullmatch(name)}), wording=wording)
+
+
+def _fields(known: Iterable[Call | SideEffect]) -> list[tuple[str, Any]]:
+    return [item for call in known if isinstance(call.arguments, dict) for item in call.arguments.items()]
 
 
 def _overridden(defaults: Any, overrides: dict[str, Any] | None, option: str) -> Any:

@@ -31,6 +31,7 @@ class Recording:
         self._entries: dict[str, list[_Entry]] = defaultdict(list)
         self._index(pack.steps, from_reference=False)
         self._index(pack.reference, from_reference=True)
+        self._index([*pack.other_reads], from_reference=True)
         expect = pack.expect
         self._side_effects = expect.side_effects if isinstance(expect.side_effects, list) else []
 
@@ -57,8 +58,10 @@ class Recording:
 
     def _index(self, steps: list[Step], *, from_reference: bool) -> None:
         changes: Changes = Counter()
+        worked = {call.key for call in calls(steps) if call.error is None}
         for call in calls(steps):
-            if not (from_reference and call.error):  # the reference's bad luck is no part of this run
+            # The reference's passing bad luck is no part of this run, though a call that it was refused is.
+            if not (from_reference and call.error and call.key in worked):
                 self._entries[call.name].append(_Entry(call, changes, from_reference))
             if call.took_effect:
                 changes = changes + Counter([call.key])

@@ -71,7 +71,7 @@ class Session:
         self._turns = deque(step for step in pack.steps if isinstance(step, User))
         self._calls_left = max(len(calls(pack.steps)), len(calls(pack.reference))) + pack.budget.extra_calls
         self._unrecorded_reads_left = pack.budget.unrecorded_reads
-        self._silences_left = pack.budget.extra_calls + 1
+        self._silences_left = sum(isinstance(step, User) for step in pack.reference) + pack.budget.extra_calls + 1
         self._spent_keys: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
 
