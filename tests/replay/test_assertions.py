@@ -85,9 +85,14 @@ def test_the_agents_own_decisions_and_final_state(make_pack):
 
 @pytest.mark.parametrize(
     ("reads", "answer", "passes"),
-    [(1, "See [kb-101] and https://example.com/a.", True), (1, "见[kb-101]，如[1]所述", True), (1, "See [kb-10]", False),
-     (1, "See https://example.com/ab", False), (0, "See [kb-101]", False)],
-)  # fmt: skip
+    [
+        (1, "See [kb-101] and https://example.com/a.", True),
+        (1, "见[kb-101]，如[1]所述", True),
+        (1, "See [kb-10]", False),
+        (1, "See https://example.com/ab", False),
+        (0, "See [kb-101]", False),
+    ],
+)
 def test_citations_lie_within_what_this_replay_was_shown(make_pack, reads, answer, passes):
     pack = make_pack([READ], expect={"citations": CITATIONS})
     assert replay.run(pack, doing(*[READ] * reads, answer=answer)).passed is passes
@@ -95,9 +100,14 @@ def test_citations_lie_within_what_this_replay_was_shown(make_pack, reads, answe
 
 @pytest.mark.parametrize(
     ("answer", "passes"),
-    [("We refunded 1,129.90 for your order A1.", True), ("I have refunded 1129.8 for order A1.", False),
-     ("I have not refunded 1129.9 for order A1.", False), ("A1? Zzz, 1129.9, buy quickly, why wait", False), (None, False)],
-)  # fmt: skip
+    [
+        ("We refunded 1,129.90 for your order A1.", True),
+        ("I have refunded 1129.8 for order A1.", False),
+        ("I have not refunded 1129.9 for order A1.", False),
+        ("A1? Zzz, 1129.9, buy quickly, why wait", False),
+        (None, False),
+    ],
+)
 def test_wording_may_change_but_numbers_and_negation_may_not(make_pack, answer, passes):
     pack = make_pack(expect={"answer": "I have refunded 1129.9 for order A1."}, budget={"wording": {"answer": 0.5}})
     assert replay.run(pack, doing(answer=answer)).passed is passes

@@ -122,7 +122,7 @@ def test_a_run_with_no_content_is_refused(write_jsonl):
 
 
 def test_stated_expectations_are_checked_and_redacted(labelled):
-    with pytest.raises(replay.PackError, match="side_effect`.*side_effects"):
+    with pytest.raises(replay.PackError, match=r"side_effect`.*side_effects"):
         pack(labelled, "misread", expect={"side_effect": 1})
     assert "li.na@" not in str(pack(labelled, "misread", expect={"says": ["li.na@example.com"]}))
 

@@ -12,10 +12,11 @@ import pyarrow as pa
 
 from misstep.errors import MisstepError
 from misstep.simulation.domain import Answer, Dice, Domain, Options
+from misstep.simulation.operations import Rota
 from misstep.simulation.support import SupportDesk
 from misstep.tables import FLAG, TEXT
 
-DOMAINS: dict[str, type[Domain]] = {"support": SupportDesk}
+DOMAINS: dict[str, type[Domain]] = {"support": SupportDesk, "operations": Rota}
 
 MONDAY = datetime(2026, 12, 7, tzinfo=UTC)
 RELEASE = MONDAY + timedelta(days=3, hours=6)
@@ -56,7 +57,7 @@ def write_week(
         folder: Gets one file a day, named for the domain and date. Files of those names are replaced.
         runs: How many. A run has about ten spans, and a task about ten runs.
         seed: Chooses the week.
-        domain: Which agent to simulate.
+        domain: ``support``, for online shops, or ``operations``, an on-call agent for infrastructure.
         regression: Whether the release hurts one slice of the traffic. If not, nothing changes all week.
         repeat_conversation: Record the whole conversation so far on every model call, as many SDKs do.
     """
