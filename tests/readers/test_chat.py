@@ -84,6 +84,19 @@ def test_the_items_of_one_response_are_one_model_call(write_jsonl):
     ]
 
 
+def test_a_reply_and_a_score_beside_the_messages(write_jsonl):
+    usage = {"prompt_tokens": 9, "completion_tokens": 2}
+    answer = {"type": "message", "role": "assistant", "content": "It has shipped."}
+    responses = (
+        {"choices": [{"message": answer}], "usage": usage},
+        {"output": [answer], "usage": usage},
+        answer | {"usage": usage},
+    )
+    records = [{"messages": conversation()[:4], "response": one, "result": {"passed": False}} for one in responses]
+    bench = misstep.load(write_jsonl(records))
+    assert bench.rows("select model_calls, input_tokens, outcome from traces") == [(2, 9, "failure")] * 3
+
+
 def test_a_reused_call_id_is_paired_with_the_next_result(write_jsonl):
     messages = [*conversation()[:3], *conversation("B2")[1:], *conversation("C3")[2:3]]
     messages += [{"role": "tool", "tool_call_id": "c1", "content": "lost"}]

@@ -30,7 +30,8 @@ _LOGS = (
 _RUN_IDS = ("trace_id", "traceId", "run_id", "runId", "conversation_id", "conversationId")
 _SESSIONS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "chat_id")
 _TRIALS = ("trial", "trial_id", "epoch", "attempt", "repeat", "rollout", "seed")
-_SCORES = ("success", "passed", "resolved", "correct", "is_correct", "reward", "score", "outcome")
+_SCORES = ("success", "passed", "resolved", "correct", "is_correct", "reward", "score")
+_RESULTS = ("result", "results", "evaluation", "eval", "grade", "scores", "info")
 _STOP_REASONS = ("stop_reason", "termination_reason", "exit_status", "finish_reason")
 
 
@@ -94,24 +95,36 @@ def _conversation(record: dict[str, Any], rows: Rows, names: _Names) -> None:
         reply["model"] = reply.get("model") or facts.get("model")
     if run.replies and all(reply.get("input_tokens") is None for reply in run.replies):
         run.replies[-1].update(totals)  # they cannot be shared out, and here a plain sum finds them once
-    for name in _SCORES:
-        if isinstance(facts.get(name), bool | int | float | str):
-            run.grade(verdict(name, facts[name]))
-            break
+    if attributes := _grade(facts):
+        run.grade(attributes)
+
+
+def _grade(facts: dict[str, Any]) -> dict[str, Any] | None:
+    """The first score at the top of the record, or else in one of the objects where a harness puts its results."""
+    for holder in (facts, *(mapping(facts.get(key)) for key in _RESULTS)):
+        for name in _SCORES:
+            if isinstance(holder.get(name), bool | int | float | str):
+                return verdict(name, holder[name])
+    outcome = str(facts.get("outcome")).lower()
+    return verdict("outcome", outcome) if outcome.startswith(("success", "pass", "fail")) else None
 
 
 def _take_reply(facts: dict[str, Any]) -> list[dict[str, Any]]:
     """The answer that a logged request keeps beside its messages, removed from ``facts``."""
-    key = "response" if facts.get("response") else "choices"
-    response = facts.get("response") or {"choices": facts.get("choices")}
-    choices = mapping(response).get("choices")
-    if isinstance(choices, list) and choices and isinstance(choice := choices[0], dict):
-        about = {"usage": response.get("usage"), "model": response.get("model")}
-        response = mapping(choice.get("message")) | about | {"finish_reason": choice.get("finish_reason")}
-    if not is_message(response):
-        return []
+    key = next((key for key in ("response", "choices", "output") if facts.get(key)), "")
+    response = mapping(facts.get(key)) or {key: facts.get(key)}
+    match response:
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            reply = [message | {"finish_reason": choice.get("finish_reason")}]
+        case {"output": [dict(), *_] as items} if any(map(is_message, items)):
+            reply = items
+        case _ if is_message(response):
+            reply = [response]
+        case _:
+            return []
     del facts[key]
-    return [response]
+    about = {name: response[name] for name in ("usage", "model") if name in response}
+    return [mapping(reply[0]) | about, *reply[1:]]
 
 
 def reader(adapt: Callable[[dict[str, Any]], dict[str, Any]] = lambda record: record) -> Reader:

@@ -27,6 +27,7 @@ class _Sessions:
 
     def __init__(self) -> None:
         self._open: dict[tuple[str, str, str | None], Transcript] = {}
+        self._seen: set[tuple[str, str | None]] = set()
         self._agent_of_line: dict[str | None, str] = {}
 
     def add(self, line: dict[str, Any], rows: Rows) -> None:
@@ -34,7 +35,7 @@ class _Sessions:
         if line["type"] == "result" and (run := self._open.get((rows.source_file, session, None))):
             run.root["run_stop_reason"] = line.get("subtype", "").removeprefix("error_").replace("success", "completed")
             run.root.update(failure(line.get("is_error") and (line.get("result") or line.get("subtype"))))
-        if line["type"] not in ("user", "assistant"):
+        if line["type"] not in ("user", "assistant") or self._is_repeat(rows.source_file, line.get("uuid")):
             return
         message = _message(line)
         key = rows.source_file, session, agent
@@ -60,6 +61,12 @@ class _Sessions:
                     interrupted = last["input"].startswith("[Request interrupted")
                     run.root.setdefault("run_stop_reason", "interrupted" if interrupted else "incomplete")
                 run.conclude()
+
+    def _is_repeat(self, file: str, uuid: str | None) -> bool:
+        """Resuming a session can write its earlier lines once more."""
+        repeat = uuid is not None and (file, uuid) in self._seen
+        self._seen.add((file, uuid))
+        return repeat
 
     def _agent(self, line: dict[str, Any]) -> str | None:
         """Which sub-agent wrote the line. Older versions leave that to the chain of parents."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from misstep.engine import query
 from misstep.readers import members
 from misstep.sqltext import json_pointer, literal
-from misstep.tables import TEXT
+from misstep.tables import TEXT, whole
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 Connection = duckdb.DuckDBPyConnection
@@ -32,7 +32,7 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
     sql = (
         f"select try(json_extract_string(text, {literal([json_pointer(*path) for path in paths])})) as found from texts"
     )
-    found = query(con, sql, texts=pa.table({"text": texts}))["found"].combine_chunks()
+    found = whole(query(con, sql, texts=pa.table({"text": texts}))["found"])
     # All values of all rows lie in one array. Choosing by position copies each wide value once, and no other.
     values = found.flatten()
     lengths = pc.fill_null(pc.binary_length(values), 0).to_numpy()
@@ -53,7 +53,7 @@ def elements(texts: Texts, paths: Sequence[str], con: Connection) -> tuple[pa.Ar
     """The objects in the arrays at ``paths`` (``$.a``) of each text, and the number of the text that held each."""
     lists = ", ".join(f"try(json_extract(text, {literal(path + '[*]')}))::varchar[]" for path in paths)
     found = query(con, f"select list_concat({lists}, []) as found from texts", texts=pa.table({"text": texts}))
-    listed = found["found"].combine_chunks()
+    listed = whole(found["found"])
     items, owners = listed.flatten(), pc.list_parent_indices(listed)
     is_object = pc.starts_with(items, "{")
     return (

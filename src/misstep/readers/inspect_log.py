@@ -8,7 +8,7 @@ from misstep.readers.transcript import ROOT, Span, Transcript
 from misstep.readers.values import digest, failure, instant, mapping, timing, verdict
 
 _KINDS = {"agent": "agent", "handoff": "agent", "subtask": "agent", "tool": "tool", "scorer": "eval"}
-_GRADES = {"C": True, "I": False, "N": False, "P": 0.5}
+_GRADES = {"C": "correct", "I": "incorrect", "N": "incorrect", "P": "incorrect"}  # N is no answer, P a partial one
 #: Scorers that look for the target in the answer. To the others it is a rubric, or a letter.
 _MATCHERS = ("includes", "match", "exact")
 _NOTED = ("error", "sample_limit", "info", "logger", "compaction")

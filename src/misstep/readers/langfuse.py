@@ -16,7 +16,7 @@ from misstep.readers.raw import RAW_SPANS, Raw, Reader, Rows
 from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, instant, mapping, verdict
 from misstep.sqltext import sql_file
-from misstep.tables import conform, with_columns
+from misstep.tables import conform, whole, with_columns
 
 #: What a trace says about its run. Newer exports repeat it on every observation.
 _RUN = {
@@ -52,7 +52,6 @@ _FIELDS = spelt(
         "completion_tokens": "usage.output completionTokens completion_tokens outputUsage",
         "cost": "costDetails.total cost_details.total totalCost total_cost calculatedTotalCost calculated_total_cost",
         "timestamp": "timestamp trace.timestamp",
-        "latency": "latency",
         "score": "value stringValue string_value",
         "has_observations": "observations.0.id",
         "has_listed_scores": "scores.0.id trace.scores.0.id",
@@ -89,7 +88,9 @@ def read(records: pa.Table, con: Connection) -> Raw:
 
     is_observation = pc.and_(rows["type"].is_valid(), rows["start"].is_valid())
     others = rows.filter(pc.invert(is_observation))
-    traces = others.filter(pc.and_(others["trace_id"].is_null(), others["timestamp"].is_valid()))
+    traces = others.filter(
+        pc.and_(pc.coalesce(others["trace_id"], others["score"]).is_null(), others["timestamp"].is_valid())
+    )
     observations = rows.filter(is_observation) if len(others) else rows
     spans = [
         *([_spans(observations, con)] if len(observations) else []),
@@ -118,7 +119,7 @@ def _listed_observations(traces: pa.Table, con: Connection) -> list[pa.Table]:
     )
 
     # The trace's own content goes to its top-level observations, which may be several.
-    listed = pc.is_in(rows["parent_id"], rows["id"].combine_chunks())
+    listed = pc.is_in(rows["parent_id"], whole(rows["id"]))
     of_top = pc.if_else(listed, pa.scalar(None, owners.type), owners)
     encloses = pc.and_(rows["parent_id"].is_null(), pc.is_in(rows["type"], pa.array(["SPAN", "CHAIN", "AGENT"])))
     for name in ("input", "output"):
@@ -171,7 +172,7 @@ def _metadata(texts: Texts, con: Connection) -> list[pa.MapArray]:
     rows, keys, items = members.entries(metadata)
     holds = pc.is_in(keys, pa.array(_OTEL))
     holder, inner_keys, inner_items = members.entries(members.members(_unquoted(items.filter(holds), con), con))
-    otel = members.from_entries(len(texts), pc.filter(rows, holds).to_numpy()[holder], inner_keys, inner_items)
+    otel = members.from_entries(len(texts), rows[holds.to_numpy(zero_copy_only=False)][holder], inner_keys, inner_items)
     flat = {f"{name}.{start}": None for name in _OTEL for start in _REPEATED} | {f"{name}.": "" for name in _OTEL}
     return [renamed(otel, _REPEATED), renamed(metadata, flat | dict.fromkeys(_OTEL), "metadata.")]
 
@@ -187,6 +188,8 @@ def _unquoted(texts: Texts, con: Connection) -> Texts:
 
 def _scores(alone: pa.Table, holders: pa.Table, con: Connection) -> Raw:
     """A run has a few scores at most, so they are read one by one."""
+    if not len(alone) and not len(holders):
+        return Raw()
     texts, owners = elements(holders["text"], ("$.scores", "$.trace.scores"), con)
     numbers = alone["record"].to_pylist() + holders["record"].take(owners).to_pylist()
     rows, unattached = Rows(), []

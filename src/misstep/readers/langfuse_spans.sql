@@ -4,8 +4,8 @@ select
         when upper(type) = 'EVENT' then 'other'
         when upper(type) <> 'SPAN' then type
         -- Older LangChain integrations call every step but a model's a SPAN.
-        when regexp_matches(output[:200], '^\{"(lc":\s*1,[^\]]*"ToolMessage"\]|type":\s*"tool")')
-            or (starts_with(output, '{"content"') and regexp_matches(output[-400:], '"type":\s*"tool",[^{}]*\}$'))
+        when regexp_matches(output, '^\{"(lc":\s*1,[^\]]*"ToolMessage"\]|type":\s*"tool")')
+            or (starts_with(output, '{"content"') and regexp_matches(output, '"type":\s*"tool",[^{}]*\}$'))
             or (level = 'ERROR' and name <> 'tools' and regexp_matches(metadata, '"langgraph_node":\s*"tools"')) then 'tool'
         when contains(metadata, '"langgraph_node"') then 'chain'
     end as kind,

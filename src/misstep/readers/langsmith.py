@@ -46,6 +46,7 @@ _FIELDS = spelt(
         "feedback_stats": "feedback_stats",
         "feedback_key": "key",
         "lists_runs": " ".join(f"{name}.0.id" for name in _LISTS),
+        **{name: f"{name}.0.id" for name in _LISTS},
     }
 )
 #: A bulk export holds ``extra`` and ``outputs`` as JSON text, so their own fields take a second step.
@@ -79,7 +80,7 @@ _RESPONSE = spelt(
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    if isinstance(page := record.get("runs") or record.get("post") or record.get("patch"), list):
+    if isinstance(page := record.get("runs") or record.get("post") or record.get("patch"), list) and page:
         return recognises(mapping(page[0]))
     if first(record, ("id", "run_id")) is None:
         return False
@@ -90,11 +91,12 @@ def recognises(record: dict[str, Any]) -> bool:
 def read(records: pa.Table, con: Connection) -> Raw:
     levels = [_parse(records["record"], records["text"], None, con)]
     while (holders := levels[-1].filter(levels[-1]["lists_runs"].is_valid())).num_rows:
-        texts, owners = elements(holders["text"], [f"$.{name}" for name in _LISTS], con)
+        paths = [f"$.{name}" for name in _LISTS if holders[name].null_count < len(holders)]
+        texts, owners = elements(holders["text"], paths, con)
         parents = holders.select(["record", "trace_id", "span_id"]).take(owners)
         levels.append(_parse(parents["record"], texts, parents, con))
     rows = pa.concat_tables(levels)
-    feedback = rows.filter(rows["feedback_key"].is_valid())
+    feedback = rows.select(["record", "text"]).filter(rows["feedback_key"].is_valid())
     rows = rows.drop_columns("text")
     is_run = pc.and_(
         rows["span_id"].is_valid(), pc.coalesce(rows["start"], rows["end"], rows["dotted_order"]).is_valid()

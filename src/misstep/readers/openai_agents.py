@@ -76,5 +76,4 @@ def _failure(error: dict[str, Any] | None) -> dict[str, Any]:
     return {
         "status": "error",
         "error_message": ": ".join(str(text) for text in (error.get("message"), details.get("error")) if text),
-        "run_stop_reason": "max_turns" if "max_turns" in details else None,
     }

@@ -113,7 +113,7 @@ def _expectation(actions: Any, outputs: Any, instruction: Any) -> dict[str, Any]
 
 def _grade(run: Transcript, reward: Any, expected: dict[str, Any] | None, details: Any) -> None:
     if reward is not None:
-        attributes = verdict("reward", float(reward) >= 1 - _TOLERANCE)
+        attributes = verdict("reward", "pass" if float(reward) >= 1 - _TOLERANCE else "fail")
         run.grade(
             attributes | {"gen_ai.evaluation.score.value": float(reward)},
             input=expected,

@@ -14,8 +14,6 @@ TIMES = ("timestamp", "created_at", "createdAt", "created", "time", "ts")
 
 #: A UUID, hash, clock reading or provider's id has a long run like this. ``17`` and ``task-3`` do not.
 _UNIQUE = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|\d{12}")
-_PASSED = {"pass", "passed", "success", "succeeded", "correct", "true", "yes", "resolved"}
-_FAILED = {"fail", "failed", "failure", "incorrect", "false", "no", "unresolved"}
 
 
 def digest(value: Any) -> str:
@@ -90,13 +88,7 @@ def usage(recorded: Any) -> dict[str, Any]:
     if prompt is None and recorded.get("input_tokens") is not None:
         beside = 0 if details else int(read or 0) + int(written or 0)  # Anthropic leaves the cache out
         prompt = int(recorded["input_tokens"]) + beside
-    generated = (
-        "completion_tokens",
-        "output_tokens",
-        "completionTokens",
-        "candidatesTokenCount",
-        "outputTokens",
-    )
+    generated = ("completion_tokens", "output_tokens", "completionTokens", "candidatesTokenCount", "outputTokens")
     return {
         "input_tokens": prompt,
         "output_tokens": first(recorded, generated),
@@ -106,18 +98,15 @@ def usage(recorded: Any) -> dict[str, Any]:
 
 
 def verdict(name: Any, score: Any, explanation: Any = None) -> dict[str, Any]:
-    """The attributes of an evaluation whose result is a flag, a number or a word."""
-    label = value = None
-    if isinstance(score, bool):
-        label, value = ("pass" if score else "fail"), float(score)
-    elif isinstance(score, int | float):
-        value = score
-    elif isinstance(score, str):
-        word = score.strip().lower()
-        try:
-            value = float(word)
-        except ValueError:
-            label = "pass" if word in _PASSED else "fail" if word in _FAILED else score
+    """The attributes of an evaluation whose result is a flag, a number or a word.
+
+    A flag stays ``true`` or ``false``: only the evaluation's name tells which of them is the good news.
+    """
+    label = str(score).lower() if isinstance(score, bool) else None
+    try:
+        value = float(score)
+    except (TypeError, ValueError, OverflowError):
+        label, value = score if isinstance(score, str) else None, None
     return {
         "gen_ai.evaluation.name": name,
         "gen_ai.evaluation.score.label": label,
