@@ -224,6 +224,14 @@ def test_a_system_prompt_beside_the_messages_comes_first():
     assert parse_messages(json.dumps(request)) == [Message("system", "Be brief."), Message("user", "Hi")]
 
 
+def test_tools_on_offer_are_not_results():
+    offered = [
+        {"role": "tool", "content": {"name": "f", "input_schema": {}}},
+        {"role": "tool", "content": {"type": "function"}},
+    ]
+    assert parse_messages(json.dumps([{"role": "user", "content": "Hi"}, *offered])) == [Message("user", "Hi")]
+
+
 def test_arguments_that_are_not_json_stay_text():
     reply = {"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": '{"a": '}}]}
     assert parse_messages(json.dumps(reply))[0].tool_calls == [ToolCall(None, "f", '{"a": ')]

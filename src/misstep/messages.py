@@ -98,6 +98,8 @@ def read_messages(value: Any, default_role: str = "user") -> list[Message]:
         return [message for item in value for message in read_messages(item, default_role)]
     if not isinstance(value, dict):
         return [Message(default_role, _text(value))]
+    if _is_tool_definition(value):
+        return []
     if is_message(value) or _is_part(value) or "tool_calls" in value:
         return [read_message(value, default_role)]
     for key in _ENVELOPES:
@@ -116,6 +118,8 @@ def is_message(value: Any) -> bool:
 
 def read_message(value: dict[str, Any], default_role: str = "user") -> Message:
     """One decoded message."""
+    if len(value) == 2 and value.get("role") in ("user", "assistant") and type(value.get("content")) is str:
+        return Message(value["role"], value["content"])  # most messages of most logs
     value = unwrap(value)
     role = _role(value)
     content = first(value, _CONTENTS)
@@ -130,7 +134,7 @@ def read_message(value: dict[str, Any], default_role: str = "user") -> Message:
         _add_parts(message, content if isinstance(content, list) else [content])
 
     # LangChain lists each call twice, as a block and here; older versions only in additional_kwargs.
-    if not message.tool_calls:
+    if not message.tool_calls and role != "tool":
         calls = _listed_calls(value) or _listed_calls(value.get("additional_kwargs"))
         message.tool_calls = [_call(call) for call in calls if isinstance(call, dict)]
     if message.tool_calls and role is None:
@@ -174,6 +178,13 @@ def plain_text(content: Any) -> str:
     if isinstance(content, list) and content and all(map(_is_text_block, content)):
         return "\n".join(_text(first(block, ("text", "json"))) for block in content)
     return _text(content)
+
+
+def _is_tool_definition(value: dict[str, Any]) -> bool:
+    """Langfuse lists the tools on offer after a request's messages, as if they were results."""
+    if value.get("role") != "tool" or "tool_call_id" in value or not isinstance(tool := value.get("content"), dict):
+        return False
+    return tool.get("type") == "function" or ("name" in tool and ("input_schema" in tool or "parameters" in tool))
 
 
 def _is_text_block(block: Any) -> bool:

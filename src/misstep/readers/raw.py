@@ -161,19 +161,28 @@ def attribute_maps(attributes: Iterable[Mapping[str, Any] | None]) -> pa.MapArra
 
 
 def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
-    columns = {}
-    for name in set().union(*rows):
-        values, type_ = [row.get(name) for row in rows], schema.field(name).type
-        if type_ == ATTRIBUTES:
-            columns[name] = attribute_maps(values)
-        elif type_ == TEXT:
-            columns[name] = pa.array(map(as_text, values), TEXT)
-        elif pa.types.is_timestamp(type_):
-            columns[name] = pa.array(values, type_)
-        else:
-            numbers = pa.array(map(_number, values), pa.float64())
-            columns[name] = pc.cast(numbers, type_, safe=False)
+    # Most rows have few of the columns, so each row is visited once rather than once for each column.
+    cells: dict[str, list[Any]] = {name: [None] * len(rows) for name in set().union(*rows)}
+    for place, row in enumerate(rows):
+        for name, value in row.items():
+            cells[name][place] = value
+    columns = {name: _column(values, schema.field(name).type) for name, values in cells.items()}
     return pa.table(columns) if rows else schema.empty_table()
+
+
+def _column(values: list[Any], type_: pa.DataType) -> pa.Array:
+    if type_ == ATTRIBUTES:
+        return attribute_maps(values)
+    if pa.types.is_timestamp(type_):
+        return pa.array(values, type_)
+    if type_ == TEXT:
+        try:
+            return pa.array(values, TEXT)
+        except pa.ArrowTypeError:
+            encode = msgspec.json.encode
+            return pa.array([one if one is None or isinstance(one, str) else encode(one) for one in values], TEXT)
+    numbers = [one if one is None or (type(one) is int and 0 <= one < 2**53) else _number(one) for one in values]
+    return pc.cast(pa.array(numbers, pa.float64()), type_, safe=False)
 
 
 def _number(value: Any) -> float | None:

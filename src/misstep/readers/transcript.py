@@ -110,8 +110,8 @@ class Transcript:
             kind=kind,
             name=name,
             message_index=self._index,
-            **columns,
         )
+        step.update(columns)
         self.steps.append(step)
         return step
 
