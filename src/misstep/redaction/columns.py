@@ -1,66 +1,87 @@
-"""Redaction of whole Arrow columns, with Python only looking at the distinct sites in them."""
-
-from collections.abc import Sequence
+"""Redaction of whole Arrow columns: one scan over their distinct texts, and Python only at the sites."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.redaction.scanner import Scanner
-from misstep.redaction.syntax import NeedsContext
+from misstep.redaction.sites import BETWEEN_TEXTS
 
-#: No UTF-8 text holds these bytes.
-_CUT, _AGAIN = b"\xff", b"\xfe"
+#: Stands for a site whose text has to be scanned as a whole. No UTF-8 text holds this byte.
+_UNDECIDED = b"\xfe"
 _BYTES = pa.large_binary()
+_MESSAGE = b'{"role"'
+_LONG = 200
 
 
-def redact_columns(columns: Sequence[pa.Array | pa.ChunkedArray], scanner: Scanner) -> list[pa.Array]:
-    """What ``scanner.text`` gives for each text in ``columns``."""
-    arrays = [column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column for column in columns]
-    encoded = [array.dictionary_encode() for array in arrays]
-    redacted = _redact(pa.concat_arrays([column.dictionary.cast(_BYTES) for column in encoded]), scanner)
-    results, start = [], 0
-    for array, column in zip(arrays, encoded, strict=True):
-        # A view, because the texts are known to be UTF-8 and a cast would check.
-        distinct = redacted.slice(start, len(column.dictionary)).view(pa.large_string()).cast(array.type)
-        results.append(array if distinct.equals(column.dictionary) else distinct.take(column.indices))
-        start += len(distinct)
-    return results
-
-
-def _redact(texts: pa.Array, scanner: Scanner) -> pa.Array:
-    everything = pc.binary_join(pa.LargeListArray.from_arrays([0, len(texts)], texts), pa.scalar(b"\0", texts.type))
-    pattern = scanner.sites.excerpts(memoryview(everything[0].as_buffer()))
-    if pattern is None:
+def redact_column(texts: pa.Array | pa.ChunkedArray, scanner: Scanner) -> pa.Array:
+    """What ``scanner.text`` gives for each of ``texts``."""
+    texts = single(texts)
+    if texts.null_count == len(texts):
         return texts
-    marked = pc.replace_substring_regex(texts, pattern, _CUT + rb"\0" + _CUT)
-    has_sites = pc.not_equal(pc.binary_length(marked), pc.binary_length(texts))
-    if not has_sites.true_count:
+    encoded = texts.dictionary_encode()
+    distinct = encoded.dictionary
+    redacted = redact_distinct(distinct, scanner)
+    return texts if redacted is distinct else redacted.take(encoded.indices)
+
+
+def redact_distinct(texts: pa.Array, scanner: Scanner) -> pa.Array:
+    """``texts``, none of them null, redacted. If nothing in them is sensitive, this is the same object."""
+    raw = texts.cast(_BYTES)
+    result, is_decided = (_by_message if raw.nbytes > _LONG * len(raw) else _scan)(raw, scanner)
+    if result is raw:
         return texts
-    pieces = pc.split_pattern(marked.filter(has_sites), _CUT)
-    flat = pieces.flatten()
-    # Each text has an odd number of pieces, and every second one is a site.
-    rows = pc.list_parent_indices(pieces).to_numpy()
-    is_site = pa.array((np.arange(len(flat)) - rows) % 2 == 1)
-    sites = flat.filter(is_site).dictionary_encode()
-    replacements = _excerpts(sites.dictionary, scanner)
-    flat = pc.replace_with_mask(flat, is_site, replacements.take(sites.indices))
-    redacted = pc.binary_join(type(pieces).from_arrays(pieces.offsets, flat), pa.scalar(b"", texts.type))
-
-    undecided = pc.equal(replacements, pa.scalar(_AGAIN, texts.type))
-    if undecided.true_count:
-        again = np.zeros(len(redacted), bool)
-        again[rows[np.asarray(is_site)][np.asarray(undecided.take(sites.indices))]] = True
-        wholes = texts.filter(has_sites).filter(again).to_pylist()
-        redacted = pc.replace_with_mask(redacted, pa.array(again), pa.array(map(scanner.text, wholes), texts.type))
-    return pc.replace_with_mask(texts, has_sites, redacted)
+    if not is_decided:
+        again = pc.match_substring(result, _UNDECIDED)
+        wholes = pa.array(map(scanner.text, raw.filter(again).to_pylist()), _BYTES)
+        result = pc.replace_with_mask(result, again, wholes)
+    # A view, because the texts are known to be UTF-8 and a cast would check.
+    return result.view(pa.large_string()).cast(texts.type)
 
 
-def _excerpts(excerpts: pa.Array, scanner: Scanner) -> pa.Array:
-    def one(excerpt: bytes) -> bytes:
-        try:
-            return scanner.text(excerpt, whole=False)
-        except NeedsContext:
-            return _AGAIN
+def _scan(texts: pa.Array, scanner: Scanner) -> tuple[pa.Array, bool]:
+    """``texts`` with each site redacted or marked as undecided, and whether none is marked."""
+    listed = pa.LargeListArray.from_arrays([0, len(texts)], texts)
+    joined = pc.binary_join(listed, pa.scalar(BETWEEN_TEXTS, _BYTES))[0].as_py()
+    pieces: list[bytes] = []
+    at, is_decided = 0, True
+    for site in scanner.sites.excerpts.finditer(joined):
+        start, end = site.span()
+        excerpt = joined[start:end]
+        redacted = scanner.excerpt(excerpt)
+        if redacted != excerpt:
+            if redacted is None:
+                redacted, is_decided = _UNDECIDED, False
+            pieces += joined[at:start], redacted
+            at = end
+    if not pieces:
+        return texts, True
+    pieces.append(joined[at:])
+    return pc.split_pattern(pa.array([b"".join(pieces)], _BYTES), BETWEEN_TEXTS).flatten(), is_decided
 
-    return pa.array(map(one, excerpts.to_pylist()), excerpts.type)
+
+def _by_message(texts: pa.Array, scanner: Scanner) -> tuple[pa.Array, bool]:
+    """`_scan`, looking at each message once, though every model call repeats the conversation so far."""
+    split = pc.split_pattern(texts, _MESSAGE)
+    if len(split.values) < 2 * len(texts):
+        return _scan(texts, scanner)
+    # The same cuts again, but with each message keeping its beginning.
+    lengths = pc.binary_length(split.values).to_numpy() + len(_MESSAGE)
+    lengths[split.offsets.to_numpy()[:-1]] -= len(_MESSAGE)
+    _, offsets, data = texts.buffers()
+    cuts = np.cumsum(np.concatenate([np.frombuffer(offsets, np.int64, 1, 8 * texts.offset), lengths]))
+    messages = pa.Array.from_buffers(_BYTES, len(lengths), [None, pa.py_buffer(cuts), data]).dictionary_encode()
+
+    distinct = messages.dictionary
+    redacted, is_decided = _scan(distinct, scanner)
+    if redacted is distinct:
+        return texts, True
+    regrouped = type(split).from_arrays(split.offsets, redacted.take(messages.indices))
+    return pc.binary_join(regrouped, pa.scalar(b"", _BYTES)), is_decided
+
+
+def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """``column`` in one piece, copied only if it has several."""
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -68,7 +68,7 @@ class Rule:
 
     def split(self, value: bytes) -> list[bytes]:
         """The parts of ``value``, with the separators between them."""
-        return _compiled(self.parts).split(value, maxsplit=7) if self.parts else [value]
+        return _compiled(self.parts).split(value, maxsplit=7)
 
     def unquoted_end(self, text: bytes, start: int, stop: int) -> int | None:
         found = self.unquoted and _compiled(self.unquoted).match(text, start, stop)

@@ -68,7 +68,7 @@ class Redactor:
         """`text` for a whole column."""
         from misstep.redaction import columns
 
-        return columns.redact_columns([texts], self._scanner)[0]
+        return columns.redact_column(texts, self._scanner)
 
     def table(self, table: "pa.Table") -> "pa.Table":
         """Raw spans or events, redacted. The ids of traces, spans and events stay, and so do file names."""

@@ -1,5 +1,6 @@
 """Redacts one text: visits each site in turn, and replaces what it holds."""
 
+import functools
 import re
 import unicodedata
 from urllib.parse import quote, unquote_to_bytes
@@ -12,6 +13,7 @@ from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
 from misstep.redaction.sites import REASONING_TYPE, Sites
 from misstep.redaction.syntax import (
     ESCAPE,
+    NeedsContext,
     Source,
     Value,
     bare_quote,
@@ -23,6 +25,11 @@ from misstep.redaction.syntax import (
 
 _PSEUDONYM = re.compile(f"({PSEUDONYM.pattern})".encode())
 _PSEUDONYMS = re.compile(f"(?:{PSEUDONYM.pattern},? ?)+".encode())
+_COMMONEST = re.compile(
+    rb"((?!git@)[a-z\d][a-z\d._]*+@[a-z\d]++\.(?:com|org|net|cn))"
+    rb'|((?:phone|mobile)(\\?"): ?\3)?(1[3-9]\d{9})(?(2)\3)'
+)
+_PLAIN_FIELD = re.compile(rb'(([\w.]++)(\\?"): ?\3)([^\s"\\][^"\\]*+)(?<!\s)\3')
 _HASHED = re.compile(rb"<hash:[0-9a-f]{16}> \w+(?:\[\d+\])?")
 _ESCAPE = re.compile(ESCAPE.encode())
 _REASONING_TYPE = re.compile(REASONING_TYPE)
@@ -50,12 +57,36 @@ class Scanner:
 
     def __init__(self, pseudonyms: Pseudonyms, rules: Rules) -> None:
         self.pseudonyms, self.rules, self.sites = pseudonyms, rules, Sites(rules)
+        self._remembered = functools.lru_cache(maxsize=1 << 16)(self._excerpt)
 
     def text(self, text: bytes, *, whole: bool = True, decodings: int = 0) -> bytes:
-        """``text`` redacted. Raises `NeedsContext` if it is not ``whole`` and the result depends on the rest."""
         scan = _Scan(self, Source(text, whole=whole), decodings)
         scan.prose(0, len(text))
         return scan.result()
+
+    def excerpt(self, excerpt: bytes) -> bytes | None:
+        """One of `Sites.excerpts` redacted, or None if the result depends on the text around it."""
+        # Traffic can hold a new address and number in every few spans, so these two skip every step they can.
+        if common := _COMMONEST.fullmatch(excerpt):
+            email, key, quote, mobile = common.groups(b"")
+            if email:
+                return b"<email:%b>" % self.pseudonyms.digest(email)
+            if not self.rules.has_own:
+                return b"%b<phone:%b>%b" % (key, self.pseudonyms.digest(b"+86" + mobile), quote)
+        return self._remembered(excerpt) if len(excerpt) < 256 else self._excerpt(excerpt)
+
+    def _excerpt(self, excerpt: bytes) -> bytes | None:
+        # Most are a plain field or a plain value, which need no scan.
+        if field := _PLAIN_FIELD.fullmatch(excerpt):
+            rule = self.rules.at(field[2].decode())
+            if rule and rule.action == "pseudonym" and rule.label != "secret" and (new := self.conceal(field[4], rule)):
+                return field[1] + new + field[3]
+        elif found := values.recognise(excerpt):
+            return self.pseudonyms.make(found.label, found.canonical)
+        try:
+            return self.text(excerpt, whole=False)
+        except NeedsContext:
+            return None
 
     def field(self, name: str, json: bytes) -> bytes:
         """The JSON text of a field's value, redacted. If the field is dropped, that is ``null``."""
@@ -81,13 +112,13 @@ class Scanner:
 
     def conceal(self, value: bytes, rule: Rule) -> bytes | None:
         """The pseudonym for a field's value, or None if the value is not what the rule is about."""
-        if _NO_VALUE.fullmatch(value) or _PSEUDONYMS.fullmatch(value):
-            return None
         # A value that is known by its looks gets the same pseudonym here as in prose.
         if found := values.recognise(value):
             return self.pseudonyms.make(found.label, found.canonical)
-        if not rule.accepts(value):
+        if _NO_VALUE.fullmatch(value) or _PSEUDONYMS.fullmatch(value) or not rule.accepts(value):
             return None
+        if not rule.parts:
+            return self.pseudonyms.make(rule.label, rule.canonical(value))
         parts = rule.split(value)
         parts[::2] = [self.pseudonyms.make(rule.label, rule.canonical(part)) for part in parts[::2]]
         return b"".join(parts)
@@ -235,9 +266,11 @@ class _Scan:
         if escape_end := self._end_of_escape_at(start):
             return escape_end
         found = values.DETECTORS[kind].judge(self.text[start:end])
-        if found is None:
-            # What is no password or phone number may still hold something else.
-            return end if start == site.start() or kind in ("api_key", "email", "host", "ipv4", "ipv6") else start
+        if found is None and kind in values.ALONE and kind != "dialled":
+            return end
+        if found is None:  # what follows "Bearer" or "+" may still be the beginning of something else
+            self.source.require_whole()
+            return start + (kind == "dialled")
         end = end if found.length is None else start + found.length
         if end < site.end("dialled_value") or (kind == "private_key" and b"-----END" not in site[0]):
             self.source.require_whole()  # the excerpt may end in the middle of something
@@ -260,7 +293,7 @@ class _Scan:
             if not site["number_key"] or self.text[start - 1] == ord("-"):
                 return end
             quote = bare_quote(site["number_quote"])
-        if found := values.number(site["digits"]):
+        if found := values.recognise(site["digits"]):
             self.edits.append((start, end, quote + self.scanner.pseudonyms.make(found.label, found.canonical) + quote))
         return end
 

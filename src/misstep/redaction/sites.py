@@ -1,8 +1,8 @@
 """One pattern for all the places in a text that need a closer look."""
 
 import re
-from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import re2
 
@@ -11,6 +11,8 @@ from misstep.redaction.pseudonyms import PSEUDONYM
 from misstep.redaction.syntax import HEX, QUOTE, SPACE, WORD_START, either_spelling
 from misstep.redaction.values import DETECTORS, NUMBER
 
+#: No UTF-8 text holds this byte, and no site runs over it.
+BETWEEN_TEXTS = b"\xff"
 #: What the parts of a message that hold reasoning call themselves.
 REASONING_TYPE = (
     "(?:redacted[_-])?(?:thinking|reasoning)|reasoning[._](?:text|summary|encrypted|content)|summary_text|thought"
@@ -28,7 +30,7 @@ _TELLING_MEMBER = "|".join(
         rf"reasoning{_IS}{QUOTE}",
         rf"{_FULL_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
         rf"{_PERSONAL}{_STRING}{_NEXT}{_FULL_NAME}",
-        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*(?:authorization|cookie|password|token|secret|api.?key)){QUOTE}"
+        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*(?:authorization|cookie|password|token|secret|api[_-]?key)){QUOTE}"
         rf"{_NEXT}(?:value|text){_IS}",
     )
 )
@@ -36,10 +38,9 @@ _TELLING_MEMBER = "|".join(
 _NUMBER_KEY = r"(?i:to|from|number|contact|caller|recipient|card|pan|whatsapp)"
 _FLAT = r"[^\[\]{}]"
 _SEPARATOR = rf"{SPACE}(?::|=>?|{either_spelling('：')}|(?P<is>{either_spelling('是 为')})(?::|{either_spelling('：')})?){SPACE}|>"
-_NEVER = r"\b\B"
 
 
-def _kinds(keys: Iterable[str], chinese_keys: str) -> dict[str, str]:
+def _kinds(rules: Rules) -> dict[str, str]:
     """The beginning of each kind of site. Of two that start at the same place, the first wins."""
     detectors = {name: f"(?:{it.before})(?P<{name}_value>{it.value}){it.after}" for name, it in DETECTORS.items()}
     return {
@@ -52,7 +53,7 @@ def _kinds(keys: Iterable[str], chinese_keys: str) -> dict[str, str]:
         "version": rf"(?i:version)(?:{QUOTE})?[ :=]+(?:{QUOTE})?1\d+\.\d+\.\d+\.\d+",
         **detectors,
         "field": (
-            rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(keys) or _NEVER}))|(?P<chinese_key>{chinese_keys}))"
+            rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(rules.keys)}))|(?P<chinese_key>{rules.chinese_keys}))"
             rf"(?P<key_quote>{QUOTE})?(?P<separator>{_SEPARATOR})"
         ),
         "option": r"--(?P<option_key>password|token|api-key|secret) +",
@@ -84,10 +85,9 @@ class Sites:
     """Finds sites in a time that is linear in the text's length."""
 
     def __init__(self, rules: Rules) -> None:
-        self._rules = rules
-        self._kinds = _kinds(rules.keys, rules.chinese_keys)
+        self._kinds = _kinds(rules)
         self._named = re.compile("|".join(f"(?P<{name}>{kind})" for name, kind in self._kinds.items()).encode())
-        self._linear = re2.compile(_unnamed("|".join(self._kinds.values())), _options())
+        self._linear = _linear("|".join(self._kinds.values()))
 
     def search(self, text: bytes, start: int, stop: int) -> re.Match[bytes] | None:
         """The next site. Its ``lastgroup`` is its kind."""
@@ -98,37 +98,16 @@ class Sites:
             start = found.start() + 1
         return None
 
-    def excerpts(self, text: memoryview) -> bytes | None:
-        """A pattern that cuts each site out of ``text`` together with its value; None if there is no site.
-
-        Arrow builds a pattern's automaton anew for every call and gives it little memory, so the full pattern would
-        run at a twentieth of the speed. This one leaves out all that does not occur in ``text``.
-        """
-        names, census = self._census
-        present = {names[number] for number in census.Match(text) or ()}
-        keys = [key for key in self._rules.keys if ("key", key) in present]
-        chinese_keys = self._rules.chinese_keys if ("key", self._rules.chinese_keys) in present else _NEVER
-        wanted = {"field" if group == "key" else name for group, name in present}
-        kinds = _kinds(keys, chinese_keys).items()
-        return _unnamed("|".join(f"(?:{kind}){_EXTENTS.get(name, '')}" for name, kind in kinds if name in wanted)) or None
-
     @cached_property
-    def _census(self) -> tuple[list[tuple[str, str]], re2.Set]:
-        patterns = {("kind", name): kind for name, kind in self._kinds.items() if name != "field"}
-        for key in [*self._rules.keys, self._rules.chinese_keys]:
-            patterns["key", key] = f"(?i:{key})(?:{QUOTE})?(?:{_SEPARATOR})"
-        census = re2.Set.SearchSet(_options())
-        for pattern in patterns.values():
-            census.Add(_unnamed(pattern))
-        census.Compile()
-        return list(patterns), census
+    def excerpts(self) -> Any:
+        """An RE2 pattern for each site together with its value, in texts that are joined by `BETWEEN_TEXTS`."""
+        pattern = "|".join(f"(?:{kind}){_EXTENTS.get(name, '')}" for name, kind in self._kinds.items())
+        return _linear(pattern.replace("[^", r"[^\xff"))
 
 
-def _options() -> re2.Options:
+def _linear(pattern: str) -> Any:
     options = re2.Options()
-    options.encoding, options.max_mem, options.log_errors = re2.Options.Encoding.LATIN1, 96 << 20, False
-    return options
-
-
-def _unnamed(pattern: str) -> bytes:
-    return re.sub(r"\(\?P<\w+>", "(?:", pattern).encode()
+    # With RE2's usual 8 MB it forgets states of the automaton as fast as it builds them, at a twentieth of the speed.
+    options.max_mem = 256 << 20
+    options.encoding = re2.Options.Encoding.LATIN1
+    return re2.compile(re.sub(r"\(\?P<\w+>", "(?:", pattern).encode(), options)

@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.redaction import content
-from misstep.redaction.columns import redact_columns
-from misstep.redaction.fields import Rule
+from misstep.redaction.columns import redact_column, redact_distinct, single
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import REASONING_TYPE
 from misstep.tables import TEXT, with_columns
@@ -27,15 +26,14 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
         return table
     names = [column.name for column in table.schema if column.type == TEXT and column.name not in _UNTOUCHED]
     names = [name for name in names if table[name].null_count < len(table)]
-    attributes = _Attributes(table["attributes"].combine_chunks())
-    # All in one call, since every call pays for building an automaton.
-    *texts, keys, items = redact_columns([*(table[name] for name in names), *attributes.texts()], scanner)
-    columns = dict(zip(names, texts, strict=True))
-    attributes.redact(keys, items, scanner, keep_content=keep_content)
+    attributes = _Attributes(single(table["attributes"]))
+    attributes.redact(scanner, keep_content=keep_content)
 
+    columns = {}
     for name in names:
-        original = table[name].combine_chunks()
-        if name in _VERSIONS:  # 10.2.0.1 is no address here
+        original = single(table[name])
+        columns[name] = redact_column(original, scanner)
+        if name in _VERSIONS and columns[name] is not original:  # 10.2.0.1 is no address here
             columns[name] = pc.if_else(pc.match_substring_regex(original, r"^\d+(\.\d+)+$"), original, columns[name])
         elif name in _RULED and scanner.rules.has_own:
             columns[name] = _by_own_rule(name, original, columns[name], attributes, scanner)
@@ -69,8 +67,8 @@ class _Attributes:
 
     def __init__(self, maps: pa.MapArray) -> None:
         offsets = maps.offsets.to_numpy()
-        keys, items = (part[offsets[0] : offsets[-1]] for part in (maps.keys, maps.items))
-        keys, items = keys.dictionary_encode(), items.fill_null("null").dictionary_encode()
+        self.all_keys, items = (part[offsets[0] : offsets[-1]] for part in (maps.keys, maps.items))
+        keys, items = self.all_keys.dictionary_encode(), items.fill_null("null").dictionary_encode()
         self.original, self.offsets = maps, offsets - offsets[0]
         self.keys, self.key_codes = keys.dictionary, keys.indices.to_numpy()
         self.items, self.item_codes = items.dictionary, items.indices.to_numpy()
@@ -79,16 +77,14 @@ class _Attributes:
         #: Plain values that the user's rules changed, and what they became.
         self.ruled: dict[str, str | None] = {}
 
-    def texts(self) -> list[pa.Array]:
-        """The names and the values to scan. Numbers are left out: only a name can make one sensitive."""
-        return [self.keys, pc.if_else(pc.match_substring_regex(self.items, r"^\s*[-\d]"), None, self.items)]
-
-    def redact(self, keys: pa.Array, items: pa.Array, scanner: Scanner, *, keep_content: bool) -> None:
-        """Take on the scanned `texts`, and then apply the rules that depend on an attribute's name."""
+    def redact(self, scanner: Scanner, *, keep_content: bool) -> None:
         names, originals = self.keys.to_pylist(), self.items
-        self.items = pc.coalesce(items, originals)
-        self.changed = not (keep_content and keys.equals(self.keys) and self.items.equals(originals))
-        self.keys = keys
+        keys, self.items = redact_distinct(self.keys, scanner), redact_distinct(originals, scanner)
+        self.changed = not (keep_content and keys is self.keys and self.items is originals)
+        if keys is not self.keys:
+            self.all_keys = keys.take(self.key_codes)
+        if self.items is not originals:  # only its name can make a number sensitive
+            self.items = pc.if_else(pc.match_substring_regex(originals, r"^\s*[-\d]"), originals, self.items)
 
         telling = np.array([scanner.rules.tells(name) for name in names], bool)
         if telling.any():
@@ -98,7 +94,7 @@ class _Attributes:
             self._replace(places, results, inverse)
             self.kept[places] = np.array([json != b"null" for json in results])[inverse]
             for (name, json), result in zip(pairs, results, strict=True):
-                rule: Rule | None = scanner.rules.at(name)
+                rule = scanner.rules.at(name)
                 if rule and rule.own:
                     self.ruled[json.strip(b'"').decode()] = None if result == b"null" else result.strip(b'"').decode()
         self._erase_flattened_reasoning(names)
@@ -109,11 +105,12 @@ class _Attributes:
     def maps(self) -> pa.MapArray:
         if not self.changed:
             return self.original
-        offsets, key_codes, item_codes = self.offsets, self.key_codes, self.item_codes
-        if not self.kept.all():
-            offsets = np.concatenate([[0], np.cumsum(self.kept)])[offsets].astype(np.int32)
-            key_codes, item_codes = key_codes[self.kept], item_codes[self.kept]
-        return pa.MapArray.from_arrays(offsets, self.keys.take(key_codes), self.items.take(item_codes))
+        if self.kept.all():
+            return pa.MapArray.from_arrays(self.offsets, self.all_keys, self.items.take(self.item_codes))
+        offsets = np.concatenate([[0], np.cumsum(self.kept)])[self.offsets].astype(np.int32)
+        return pa.MapArray.from_arrays(
+            offsets, self.all_keys.filter(self.kept), self.items.take(self.item_codes[self.kept])
+        )
 
     def _pairs(self, places: np.ndarray, names: list[str], items: pa.Array) -> tuple[list[tuple[str, bytes]], np.ndarray]:
         """The distinct names and values at ``places``, and which of them is at each place."""
@@ -130,6 +127,8 @@ class _Attributes:
 
     def _erase_flattened_reasoning(self, names: list[str]) -> None:
         """``….0.type`` is "thinking", and so ``….0.text`` is reasoning."""
+        if not any(name.endswith(_PART_CONTENT) for name in names):
+            return
         is_type = np.asarray(pc.match_substring_regex(self.items, f'^"(?:{REASONING_TYPE})"$'))
         if not is_type.any():
             return

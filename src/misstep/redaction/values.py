@@ -71,21 +71,21 @@ def _spoken_password(value: bytes) -> Found | None:
 
 # E-mail addresses
 
-_LETTER = rf"(?:\w|{ACCENTED})"
-_MAILBOX = rf"(?:[oOdD]')?{_LETTER}+(?:[.+-]+{_LETTER}+){{0,5}}"
-_EMAIL = rf"{_MAILBOX}[+-]?@(?:(?:{_LETTER}|-)+\.)+[A-Za-z]{{2,}}"
-NOT_EMAIL = r"^git@|\.(?:png|jpe?g|gif|svg|webp|js|css|json|py|service)$"
-_NOT_EMAIL = re.compile(NOT_EMAIL.encode())
+_LETTERS = rf"(?:\w|{ACCENTED})\w*(?:{ACCENTED}\w*)*"
+_DOMAIN_PART = rf"(?:\w|{ACCENTED})[\w-]*(?:{ACCENTED}[\w-]*)*"
+_MAILBOX = rf"(?:[oOdD]')?{_LETTERS}(?:[.+-]+{_LETTERS}){{0,5}}"
+_EMAIL = rf"{_MAILBOX}[+-]?@(?:{_DOMAIN_PART}\.)+[A-Za-z]{{2,}}"
+_FILE_TYPES = (b".png", b".jpg", b".jpeg", b".gif", b".svg", b".webp", b".js", b".css", b".json", b".service")
 
 
 def _email(value: bytes) -> Found | None:
-    address = encode(decode(unescape(value)).lower())
-    return None if _NOT_EMAIL.search(address) else Found("email", address)
+    address = unescape(value)
+    address = address.lower() if address.isascii() else encode(decode(address).lower())
+    return None if address.startswith(b"git@") or address.endswith(_FILE_TYPES) else Found("email", address)
 
 
 # Numbers
 
-CHINESE_MOBILE = r"1[3-9]\d{9}"
 _NUMBERS = {
     "national_id": r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]|\d{3}-\d\d-\d{4}",
     "card": (
@@ -98,7 +98,8 @@ _NUMBERS = {
     ),
 }
 NUMBER = "|".join(_NUMBERS.values())
-_NUMBER_LABEL = re.compile("|".join(f"(?P<{label}>{form})" for label, form in _NUMBERS.items()).encode())
+_AMOUNT_OR_DATE = re.compile(rb"\+(?:\d+\.\d{1,6}|\d{4}-\d\d-\d\d)(?![\d.-])")  # as in a ledger or a diff
+_DIGITS = re.compile(rb"\d+")
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
 
 
@@ -108,24 +109,26 @@ def digits(value: bytes) -> bytes:
 
 def phone_number(value: bytes) -> bytes:
     """The number with its country code, where that can be told."""
-    number = digits(value.replace(b"(0)", b""))
+    number = value if value.isdigit() else digits(value.replace(b"(0)", b""))
     if value.lstrip(b"(").startswith((b"+", b"00")):
         return b"+" + number.lstrip(b"0")
-    if re.match(rb"1[ .-]", value) or (len(number) == 13 and number.startswith(b"861")):
+    if value.startswith((b"1 ", b"1.", b"1-")) or (len(number) == 13 and number.startswith(b"861")):
         return b"+" + number
     if len(number) == 11 and number.startswith(b"1"):
         return b"+86" + number
     return b"+1" + number if len(number) == 10 and not number.startswith(b"0") else number
 
 
-def number(value: bytes) -> Found | None:
-    """Judges a match of `NUMBER`."""
-    form = _NUMBER_LABEL.fullmatch(value)
-    if form is None or (form.lastgroup == "card" and not _passes_luhn(digits(value))):
-        return None
-    if form.lastgroup == "phone":
-        return Found("phone", phone_number(value))
-    return Found(form.lastgroup or "", compact(value))
+def _phone(value: bytes) -> Found:
+    return Found("phone", phone_number(value))
+
+
+def _card(value: bytes) -> Found | None:
+    return Found("card", compact(value)) if _passes_luhn(digits(value)) else None
+
+
+def _national_id(value: bytes) -> Found:
+    return Found("national_id", compact(value))
 
 
 def compact(value: bytes) -> bytes:
@@ -139,11 +142,11 @@ def _passes_luhn(card: bytes) -> bool:
 
 def _dialled(value: bytes) -> Found | None:
     """A number from its plus sign on, without whatever other numbers follow it."""
-    if re.match(rb"\+(?:\d+\.\d{1,6}|\d{4}-\d\d-\d\d)(?![\d.-])", value):  # an amount, or a date in a diff
+    if _AMOUNT_OR_DATE.match(value):
         return None
     longest = {b"1": 11, b"7": 11}.get(digits(value)[:1], 13)
     count = length = 0
-    for group in re.finditer(rb"\d+", value.replace(b"(0)", b"(-)")):
+    for group in _DIGITS.finditer(value.replace(b"(0)", b"(-)")):
         gap = value[length : group.start()]
         if count and (count + len(group[0]) > longest or (count >= 10 and (len(group[0]) < 2 or b"." in gap[:-1]))):
             break
@@ -189,25 +192,28 @@ DETECTORS = {
     "spoken_password": Detector(
         r"(?i:pass(?:word|code|phrase)|api key) (?:is|was):? +", r"[!#-&(-;=?-\[\]-~]+", "", _spoken_password
     ),
-    "email": Detector(rf"(?:{WORD_START})?", _EMAIL, "", _email),
+    "email": Detector(rf"(?:{WORD_START})??", _EMAIL, "", _email),
     "api_key": Detector(_START, _API_KEY, "", _api_key),
     "dialled": Detector(_NOT_AFTER_A_WORD, r"(?:\+|\(\+)[1-9][\d ().-]{6,}\d", "", _dialled),
     "area_code": Detector(
-        "", r"\(\d{3,4}\) ?\d{3,4}[ .-]?\d{4}", r"\b", lambda value: Found("phone", phone_number(value))
+        "", r"\(\d{3,4}\) ?\d{3,4}[ .-]?\d{4}", r"\b", _phone
     ),
     "ipv4": Detector(_START, rf"(?:\d+\.)?{_PRIVATE_IPV4}(?:\.\d+)?", "", _ipv4),
     "ipv6": Detector(WORD_START, _PRIVATE_IPV6, "", _ipv6),
     "host": Detector(WORD_START, _HOST, "", _host),
 }
 
-_JUDGES = {name: it.judge for name, it in DETECTORS.items() if name in ("private_key", "email", "api_key", "dialled", "area_code", "ipv4", "ipv6", "host")}
-_ALONE = re.compile(("|".join(f"(?P<{name}>{DETECTORS[name].value})" for name in _JUDGES) + f"|{NUMBER}").encode())
+#: What needs no context.
+ALONE = ("email", "dialled", "area_code", "api_key", "private_key", "ipv4", "ipv6", "host")
+_JUDGES = {"national_id": _national_id, "card": _card, "phone": _phone} | {n: DETECTORS[n].judge for n in ALONE}
+_FORMS = _NUMBERS | {name: DETECTORS[name].value for name in ALONE}
+_ANY_FORM = re.compile("|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()).encode())
 
 
 def recognise(value: bytes) -> Found | None:
     """What ``value`` is, if all of it is known by its looks alone."""
     if not value.isascii():
         value = encode(unicodedata.normalize("NFKC", decode(value)))
-    form = _ALONE.fullmatch(value) if len(value) < 1 << 14 else None
-    found = form and _JUDGES.get(form.lastgroup or "", number)(value)
+    form = _ANY_FORM.fullmatch(value) if len(value) < 1 << 14 else None
+    found = form and _JUDGES[form.lastgroup or ""](value)
     return found if found and found.length in (None, len(value)) else None
