@@ -27,9 +27,7 @@ def simulated_lines(runs: int, *, repeat_conversation: bool = False) -> list[str
 def with_contacts(lines: list[str]) -> list[str]:
     """Every fifth span gets an e-mail address and a phone number that no other span has."""
     return [
-        re.sub(
-            r'("attr\w+": ?\{)', rf'\1"found":{{"email":"user{n}@example.com","phone":"138{n:08}"}},', line, count=1
-        )
+        re.sub(r'("attr\w+": ?\{)', rf'\1"found":{{"email":"user{n}@example.com","phone":"138{n:08}"}},', line, count=1)
         if n % 5 == 0
         else line
         for n, line in enumerate(lines)

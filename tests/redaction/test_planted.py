@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import misstep
-from misstep.loading import pipeline
+from misstep.loading import staging
 
 MARK = "planted"
 POSITIONS = [
@@ -46,14 +46,14 @@ def test_nothing_written_holds_a_secret(tmp_path, write_jsonl, monkeypatch, caps
     source = write_jsonl([*spans, {"unknown": secret}], name=f"{secret}/traces.jsonl")
     with source.open("a") as file:
         file.write(f'{{"trace_id": "{secret}\n')
-    store, written, stage = tmp_path / "store", [], pipeline.stage
+    store, written, stage = tmp_path / "store", [], staging.stage
 
     def watched(*arguments):
         staged = stage(*arguments)
         written.extend(contents(file) for file in store.rglob("*") if file.is_file())
         return staged
 
-    monkeypatch.setattr(pipeline, "stage", watched)
+    monkeypatch.setattr(staging, "stage", watched)
     bench = misstep.load(source, store=store)
     assert any(b"t13" in data for data in written)  # the temporary files were seen
     bench.label("t0", outcome="failure", note=f"ask {secret}")

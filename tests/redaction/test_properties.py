@@ -11,11 +11,34 @@ import pytest
 from misstep.redaction import scanner
 
 ROUNDS = int(os.environ.get("REDACTION_FUZZ_ROUNDS", "1500"))
+STYLES = [(",", ":"), (", ", ": "), (",\n  ", " : ")]
 SECRETS = ["li.na@example.com", "13800138000", "sk-demo0000key", "4111111111111111", "10.42.0.37"]
 KEYS = ["password", "phone", "name", "email", "type", "content", "thinking", "reasoning", "role", "user", "address"]
 KEYS += ["first_name", "to", "value", "note", "token", "cookie", "姓名", "x"]
-BITS = [*SECRETS, *KEYS, *"\"'\\{}[]:=, \n\t%@<>+-._&/", ": ", '": "', "<think>", "</think>", "Mia Li", "Bearer ", "u4e2d"]
-BITS += ["中", "é", "%40", "\\u0040", "://a:", "-----BEGIN PRIVATE KEY-----", "--password ", "12 Elm St", '{"role"', "7"]
+BITS = [
+    *SECRETS,
+    *KEYS,
+    *"\"'\\{}[]:=, \n\t%@<>+-._&/",
+    ": ",
+    '": "',
+    "<think>",
+    "</think>",
+    "Mia Li",
+    "Bearer ",
+    "u4e2d",
+]
+BITS += [
+    "中",
+    "é",
+    "%40",
+    "\\u0040",
+    "://a:",
+    "-----BEGIN PRIVATE KEY-----",
+    "--password ",
+    "12 Elm St",
+    '{"role"',
+    "7",
+]
 
 
 def prose(rng):
@@ -46,7 +69,7 @@ def shape(value):
 def test_json_stays_json_and_both_paths_agree(configured, rules):
     redactor, rng = configured(fields=rules), random.Random(1)
     values = [[document(rng), document(rng)] for _ in range(ROUNDS)]
-    texts = [json.dumps(value, ensure_ascii=rng.random() < 0.5) for value in values]
+    texts = [json.dumps(value, ensure_ascii=rng.random() < 0.5, separators=rng.choice(STYLES)) for value in values]
     for value, text, in_bulk in zip(values, texts, redactor.texts(pa.array(texts)).to_pylist(), strict=True):
         assert in_bulk == redactor.text(text), text
         result = json.loads(in_bulk)

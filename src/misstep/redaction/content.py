@@ -25,6 +25,7 @@ _USAGE = re.compile(r"token|usage|cost")
 _LABEL = re.compile(r"(?:^|[._])(?:name|label|version|model|type|status|outcome|id|tenant|suite)$")
 _WORD = r'(?:"[\w.:/<>#@+-]{0,80}"|[\w.+-]+)'
 _WORDS = re.compile(rf"{_WORD}|\[(?:{_WORD}(?:, ?{_WORD}){{0,7}})?\]".encode())
+_COUNTS = re.compile(rb'"?(?:[\d\s.,{}eE+-]|null|\\?"\w+\\?":)+"?')  # a number, or an object of them
 _SHORT_TEXT = re.compile(rb'"[^"]{0,120}"')
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -32,8 +33,10 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 def is_fact(name: str, json: bytes) -> bool:
     """Whether an attribute is a number, flag, id or label, under a name that does not announce content."""
     names_content, names_usage, names_label = _meanings(name)
+    if names_usage and _COUNTS.fullmatch(json):
+        return True
     if names_content:
-        return names_usage and json[:1].isdigit()
+        return False
     return bool(_WORDS.fullmatch(json) or (names_label and _SHORT_TEXT.fullmatch(json)))
 
 

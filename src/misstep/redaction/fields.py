@@ -33,6 +33,8 @@ _TOKEN = rf"{_WORD}+(?<![.,;)\]}}])"
 _COOKIE = r"[\w.%-]{1,100}=[!#-&(-:=?-\[\]-~]*"
 _STREET = r"\d+[A-Za-z]?(?: [\w#/-]+){2,6}(?:,? (?i:suite|apt\.?|apartment|unit|floor) #?\w+)?"
 _NAME = rf"(?:[A-Z]|{ACCENTED})(?:[A-Za-z-]|{ACCENTED})*"
+#: In a field named for a version, 10.2.0.1 is no address.
+VERSION = r"\d{1,5}(?:\.\d{1,5})+"
 _COMMA = r"(, ?)"
 #: Past this length a value is taken as sensitive without a look, so that no stretch of text is judged many times.
 LONGEST_JUDGED = 500
@@ -213,7 +215,10 @@ class Rules:
         self._built_in = [(re.compile(_ending(rule)), rule) for rule in _BUILT_IN]
         parts = [name.split(".") for name in names]
         self._parents = re.compile(
-            "|".join([rf"(?:^|[._]){PERSON}s?$"] + [rf"(?:^|\.){_own_pattern(part, '.*')}$" for name in parts for part in name[:-1]])
+            "|".join(
+                [rf"(?:^|[._]){PERSON}s?$"]
+                + [rf"(?:^|\.){_own_pattern(part, '.*')}$" for name in parts for part in name[:-1]]
+            )
         )
         self.has_own = bool(own)
         self.labelled = [rule for rule in (*_BUILT_IN, *(rule for _, rule in self._own)) if rule.action == "pseudonym"]
@@ -223,7 +228,9 @@ class Rules:
         #: Patterns for every name that may have a rule, or lead to one.
         self.keys = [loosely(key) for rule in _BUILT_IN for key in rule.keys]
         self.keys += [_own_pattern(word, r"\w*") for word in sorted(own_words) if word.isascii() and word != "*"]
-        chinese = [name for rule in _BUILT_IN for name in rule.chinese_keys] + sorted(w for w in own_words if not w.isascii())
+        chinese = [name for rule in _BUILT_IN for name in rule.chinese_keys] + sorted(
+            w for w in own_words if not w.isascii()
+        )
         self.chinese_keys = either_spelling(" ".join(chinese))
 
     def _at(self, path: str) -> Rule | None:

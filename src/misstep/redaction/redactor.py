@@ -54,15 +54,20 @@ class Redactor:
             return self.text(value)
         return msgspec.json.decode(self._scanner.text(msgspec.json.encode(value)))
 
-    def attributes(self, attributes: Mapping[str, bytes]) -> dict[str, bytes]:
-        """One span's attributes, from name to JSON text, redacted as `table` would."""
-        scanner = self._scanner
-        redacted = {self.text(name): scanner.field(name, json) for name, json in attributes.items()}
-        return {
-            name: json
-            for name, json in redacted.items()
-            if json != b"null" and (self.keeps_content or content.is_fact(name, json))
-        }
+    def attributes(self, attributes: Mapping[str, bytes], *, facts_only: bool = False) -> dict[str, bytes]:
+        """One span's attributes, from name to JSON text, redacted as `table` would.
+
+        Args:
+            facts_only: Leave out content, whatever the settings say.
+        """
+        if facts_only or not self.keeps_content:
+            attributes = {name: json for name, json in attributes.items() if content.is_fact(name, json)}
+        redacted = ((self.text(name), self._scanner.field(name, json)) for name, json in attributes.items())
+        return {name: json for name, json in redacted if json != b"null"}
+
+    def digest(self, text: str) -> str:
+        """What stands for ``text`` where content is not kept. Equal texts have equal digests."""
+        return decode(self._scanner.hashed(encode(text), "text", len(text)))
 
     def texts(self, texts: "pa.Array | pa.ChunkedArray") -> "pa.Array":
         """`text` for a whole column."""

@@ -8,7 +8,19 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 
 from misstep.redaction import values
-from misstep.redaction.fields import DESCRIPTIVE, LONGEST_JUDGED, NAME, PERSONAL, REASONING, SECRET, Rule, Rules, is_version, snake_case
+from misstep.redaction.fields import (
+    DESCRIPTIVE,
+    LONGEST_JUDGED,
+    NAME,
+    PERSONAL,
+    REASONING,
+    SECRET,
+    VERSION,
+    Rule,
+    Rules,
+    is_version,
+    snake_case,
+)
 from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
 from misstep.redaction.sites import REASONING_TYPE, Sites
 from misstep.redaction.syntax import (
@@ -36,7 +48,9 @@ _REASONING_TYPE = re.compile(REASONING_TYPE)
 _PERSONAL = re.compile(PERSONAL)
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+\Z)")
 #: Stands where a value is missing or was masked already.
-_NO_VALUE = re.compile(rb"(?i)[*.\s-]*|none|null|n/a|unknown|true|false|[\[<(]?\W*(?:redacted|masked|scrubbed)\b.{0,60}|\$\{\w+\}")
+_NO_VALUE = re.compile(
+    rb"(?i)[*.\s-]*|none|null|n/a|unknown|true|false|[\[<(]?\W*(?:redacted|masked|scrubbed)\b.{0,60}|\$\{\w+\}"
+)
 #: Follows a field's name in prose or code, where it is no value: "token: expired", "password: str".
 _NOT_A_SECRET = re.compile(
     rb"(?i:an?|the|is|are|not?|yes|must|should|please|your?|it|this|that|required|optional|missing|invalid|incorrect"
@@ -46,7 +60,7 @@ _NOT_A_SECRET = re.compile(
 #: "No credential: ManagedIdentity failed".
 _PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
 _PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
-_VERSION = re.compile(rb'"[\d.]+"')
+_VERSION = re.compile(f'"{VERSION}"'.encode())
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
 _MAX_STRINGS_OPEN = 6
@@ -285,7 +299,9 @@ class _Scan:
         start, end = site.span("digits")
         quote = b""
         if site["fraction"] or site["decimals"]:
-            return end
+            return site.end()
+        if site.end() > end:  # an underscore, at which the next site may begin
+            self.source.require_whole()
         # A JSON number is most likely an amount or a duration, unless its name says otherwise.
         if site["listed"] and site["digits"].isdigit():
             return end if self.source.in_json(start) else start

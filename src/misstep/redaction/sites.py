@@ -17,7 +17,8 @@ BETWEEN_TEXTS = b"\xff"
 REASONING_TYPE = (
     "(?:redacted[_-])?(?:thinking|reasoning)|reasoning[._](?:text|summary|encrypted|content)|summary_text|thought"
 )
-_IS = rf"{QUOTE}:{SPACE}"
+_COLON = rf"{SPACE}:{SPACE}"
+_IS = QUOTE + _COLON
 _STRING = rf"""{QUOTE}[^"']*["']"""
 _NEXT = rf",{SPACE}{QUOTE}"
 _FULL_NAME = rf"""name{_IS}{QUOTE}(?:[A-Z][a-z]+ [A-Z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
@@ -49,7 +50,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
         "think_tag": r"<(?P<tag>think|thinking)>",
         "object": rf"\{{{SPACE}(?P<object_quote>{QUOTE})(?:{_TELLING_MEMBER})",
         "member": rf"(?P<member_quote>{QUOTE})(?:{_TELLING_MEMBER})",
-        "person": rf"(?P<person_key>(?i:{PERSON})s?)(?P<person_quote>{QUOTE}):{SPACE}(?P<person_value>\[?{SPACE}\{{)[^{{}}]*?[\"']name{_IS}",
+        "person": rf"(?P<person_key>(?i:{PERSON})s?)(?P<person_quote>{QUOTE}){_COLON}(?P<person_value>\[?{SPACE}\{{)[^{{}}]*?[\"']name{_IS}",
         "version": rf"(?i:version)(?:{QUOTE})?[ :=]+(?:{QUOTE})?1\d+\.\d+\.\d+\.\d+",
         **detectors,
         "field": (
@@ -58,8 +59,8 @@ def _kinds(rules: Rules) -> dict[str, str]:
         ),
         "option": r"--(?P<option_key>password|token|api-key|secret) +",
         "number": (
-            rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}):{SPACE}-?|(?P<listed>[\[,]{SPACE}-?)"
-            rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d)|_|\b)"
+            rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}){_COLON}-?|(?P<listed>[\[,]{SPACE}-?)"
+            rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d+)|_|\b)"
         ),
         "percent_encoded": rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}(?:[\w.+~-]|%{HEX}{{2}})*)",
         "wide_digits": r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d){11,}",
@@ -69,7 +70,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
 _VALUE = (
     r"""(?:\\*"[^"]*"|'[^']*'"""
     rf"|[\[{{](?:{_FLAT}|[\[{{]{_FLAT}*[\]}}])*[\]}}]"
-    rf"""|(?:[^\n"'\\]|\\+u{HEX}{{4}})+)?"""
+    rf"""|(?:[^\n"'\\]|\\+u{HEX}{{4}})*(?:[^\n"'\\,\[ \t\r]|\\+u{HEX}{{4}}))?"""
 )
 #: How much more of the text a site probably needs. Where that is too little, the whole text is scanned instead.
 _EXTENTS = {

@@ -24,7 +24,9 @@ _MAX_NESTING = 24
 _ESCAPED = re.compile(rf"\\+(?:u({HEX}{{4}})|([nrt\"'/]))?".encode())
 _ESCAPED_ASCII = re.compile(rf"(\\+)(?:u00([2-7]{HEX})|(/))?".encode())
 _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
-_JSON_START = re.compile(rf'{SPACE}(?:\\*+"|\[(?:[\[\],{{}}\s\d.eE+-]|\\++[nrt]|true|false|null|NaN)*+(?:\\*+"|\Z)|\{{{SPACE}\\*+")'.encode())
+_JSON_START = re.compile(
+    rf'{SPACE}(?:\\*+"|\[(?:[\[\],{{}}\s\d.eE+-]|\\++[nrt]|true|false|null|NaN)*+(?:\\*+"|\Z)|\{{{SPACE}\\*+")'.encode()
+)
 _TOKEN = re.compile(
     rb"""(?:[\s,]|\\++[nrt])*+(?:(?P<quote>\\*+["'])|(?P<open>[\[{])|(?P<close>[\]}])|(?P<colon>:)"""
     rb"|(?P<number>-?\d[\d.eE+-]*+)|(?P<word>(?:true|false|null|none|nan|-?infinity)\b))",

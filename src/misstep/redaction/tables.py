@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from misstep.redaction import content
 from misstep.redaction.columns import redact_column, redact_distinct, single
+from misstep.redaction.fields import VERSION
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import REASONING_TYPE
 from misstep.tables import TEXT, with_columns
@@ -33,8 +34,8 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
     for name in names:
         original = single(table[name])
         columns[name] = redact_column(original, scanner)
-        if name in _VERSIONS and columns[name] is not original:  # 10.2.0.1 is no address here
-            columns[name] = pc.if_else(pc.match_substring_regex(original, r"^\d+(\.\d+)+$"), original, columns[name])
+        if name in _VERSIONS and columns[name] is not original:
+            columns[name] = pc.if_else(pc.match_substring_regex(original, f"^{VERSION}$"), original, columns[name])
         elif name in _RULED and scanner.rules.has_own:
             columns[name] = _by_own_rule(name, original, columns[name], attributes, scanner)
         if name in content.COLUMNS and not keep_content:
@@ -44,7 +45,9 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
     return with_columns(table, **columns, attributes=attributes.maps())
 
 
-def _by_own_rule(name: str, original: pa.Array, scanned: pa.Array, attributes: "_Attributes", scanner: Scanner) -> pa.Array:
+def _by_own_rule(
+    name: str, original: pa.Array, scanned: pa.Array, attributes: "_Attributes", scanner: Scanner
+) -> pa.Array:
     field = name.removeprefix("run_")
     rule = scanner.rules.at(field)
     if name in content.COLUMNS:
@@ -112,7 +115,9 @@ class _Attributes:
             offsets, self.all_keys.filter(self.kept), self.items.take(self.item_codes[self.kept])
         )
 
-    def _pairs(self, places: np.ndarray, names: list[str], items: pa.Array) -> tuple[list[tuple[str, bytes]], np.ndarray]:
+    def _pairs(
+        self, places: np.ndarray, names: list[str], items: pa.Array
+    ) -> tuple[list[tuple[str, bytes]], np.ndarray]:
         """The distinct names and values at ``places``, and which of them is at each place."""
         codes = self.item_codes[places].astype(np.int64) * len(names) + self.key_codes[places]
         distinct, inverse = np.unique(codes, return_inverse=True)

@@ -40,7 +40,9 @@ _API_KEY = (
     rf"(?:sk-|{'|'.join(_KEY_PREFIXES)})[\w-]+|(?:hf_|npm_|AKIA|ASIA|LTAI|AKID)[A-Za-z0-9]+"
     r"|SG\.[\w-]+\.[\w-]+|eyJ[\w-]+(?:\.[\w-]+)*"
 )
-_PRIVATE_KEY = r"-----BEGIN[ A-Z0-9]*PRIVATE KEY[ A-Z]*-----(?:[\w+/=:,. \t\r\n]|-\w|\\+[nr/])*(?:-----END[ A-Z0-9]*-----)?"
+_PRIVATE_KEY = (
+    r"-----BEGIN[ A-Z0-9]*PRIVATE KEY[ A-Z]*-----(?:[\w+/=:,. \t\r\n]|-\w|\\+[nr/])*(?:-----END[ A-Z0-9]*-----)?"
+)
 _TOKEN = r"[\w.~+/=-]+"
 
 
@@ -157,7 +159,9 @@ def _dialled(value: bytes) -> Found | None:
 
 # Internal network addresses
 
-_PRIVATE_IPV4 = r"(?:10\.\d{1,3}|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.\d+\.\d+"
+_PRIVATE_IPV4 = (
+    r"(?:10\.\d{1,3}|192\.168|169\.254|172\.(?:1[6-9]|2\d|3[01])|100\.(?:6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\.\d+\.\d+"
+)
 _PRIVATE_IPV6 = rf"[fF](?:[cdCD]{HEX}{{2}}|[eE]80)(?::{HEX}{{0,4}}){{2,7}}"
 _ZONES = r"(?:internal|intranet|corp|lan|local|localdomain|svc|home\.arpa)"
 _HOST = rf"\w+(?:[.-]+\w+){{0,6}}\.{_ZONES}\b[\w-]*(?:\.[\w-]+)*\(?"
@@ -195,9 +199,7 @@ DETECTORS = {
     "email": Detector(rf"(?:{WORD_START})??", _EMAIL, "", _email),
     "api_key": Detector(_START, _API_KEY, "", _api_key),
     "dialled": Detector(_NOT_AFTER_A_WORD, r"(?:\+|\(\+)[1-9][\d ().-]{6,}\d", "", _dialled),
-    "area_code": Detector(
-        "", r"\(\d{3,4}\) ?\d{3,4}[ .-]?\d{4}", r"\b", _phone
-    ),
+    "area_code": Detector("", r"\(\d{3,4}\) ?\d{3,4}[ .-]?\d{4}", r"\b", _phone),
     "ipv4": Detector(_START, rf"(?:\d+\.)?{_PRIVATE_IPV4}(?:\.\d+)?", "", _ipv4),
     "ipv6": Detector(WORD_START, _PRIVATE_IPV6, "", _ipv6),
     "host": Detector(WORD_START, _HOST, "", _host),

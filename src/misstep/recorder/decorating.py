@@ -1,0 +1,81 @@
+"""Records each call of a function as a step, be it a plain function, a coroutine or a generator."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from misstep.recorder.steps import Step
+
+
+def decorate(function: Callable[..., Any], new_step: Callable[[dict[str, Any]], "Step"]) -> Callable[..., Any]:
+    """``new_step`` makes a step that has not begun, from the arguments of a call by name."""
+    try:
+        signature: inspect.Signature | None = inspect.signature(function)
+    except (TypeError, ValueError):  # some built-in functions have none
+        signature = None
+
+    def step_for(arguments: tuple[Any, ...], options: dict[str, Any]) -> "Step":
+        return new_step(_by_name(signature, arguments, options))
+
+    def plain(*arguments: Any, **options: Any) -> Any:
+        with step_for(arguments, options) as step:
+            return step.returned(function(*arguments, **options))
+
+    async def coroutine(*arguments: Any, **options: Any) -> Any:
+        with step_for(arguments, options) as step:
+            return step.returned(await function(*arguments, **options))
+
+    # While a generator waits, its caller runs in the same context, and that is no part of the step.
+
+    def generator(*arguments: Any, **options: Any) -> Any:
+        with step_for(arguments, options).lasting() as step:
+            inner = function(*arguments, **options)
+            resume, value = inner.send, None
+            while True:
+                try:
+                    with step.active():
+                        item = resume(value)
+                except StopIteration as stop:
+                    return step.returned(stop.value)
+                try:
+                    resume, value = inner.send, (yield item)
+                except BaseException as error:
+                    resume, value = inner.throw, error
+
+    async def async_generator(*arguments: Any, **options: Any) -> Any:
+        with step_for(arguments, options).lasting() as step:
+            inner = function(*arguments, **options)
+            resume, value = inner.asend, None
+            while True:
+                try:
+                    with step.active():
+                        item = await resume(value)
+                except StopAsyncIteration:
+                    return
+                try:
+                    resume, value = inner.asend, (yield item)
+                except BaseException as error:
+                    resume, value = inner.athrow, error
+
+    wrappers = (
+        (inspect.iscoroutinefunction, coroutine),
+        (inspect.isgeneratorfunction, generator),
+        (inspect.isasyncgenfunction, async_generator),
+    )
+    return functools.wraps(function)(next((wrapper for fits, wrapper in wrappers if fits(function)), plain))
+
+
+def _by_name(signature: inspect.Signature | None, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as the caller gave them: defaults are not the model's doing."""
+    # A call that does not fit is recorded too. The function itself will raise.
+    with suppress(TypeError):
+        if signature:
+            named = dict(signature.bind_partial(*arguments, **options).arguments)
+            for name, parameter in signature.parameters.items():
+                if parameter.kind is parameter.VAR_KEYWORD:
+                    named |= named.pop(name, {})
+            return {name: value for name, value in named.items() if name not in ("self", "cls")}
+    return options

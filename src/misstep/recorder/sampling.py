@@ -1,0 +1,120 @@
+"""Decides, once a run has ended, whether it is kept and how many runs it stands for."""
+
+import hashlib
+import re
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import StatusCode
+
+from misstep.recorder import names
+
+#: Bounds on memory. A run that is pushed out before it ends is written, as one that stands for itself.
+_MAX_RUNS = 2_000
+_MAX_SPANS = 50_000
+_ORDINARY_ENDS = {"completed", "handoff", "stop", "end_turn", "stop_sequence", "tool_use", "tool_call", "tool_calls"}
+#: Graders for which a high score is bad news.
+_SEEKS_A_DEFECT = re.compile(r"toxic|hallucinat|harmful|bias|jailbreak", re.IGNORECASE)
+
+#: A span to write, and the weight of its run if it is a root.
+Weighted = tuple[ReadableSpan, float | None]
+
+
+@dataclass
+class _Run:
+    held: list[ReadableSpan] = field(default_factory=list)
+    root: ReadableSpan | None = None
+    #: None until the run is written.
+    weight: float | None = None
+
+
+class Sampler:
+    """Keeps every run in which anything looks wrong, and a share of the rest.
+
+    Keeping too many runs costs only space: each has the weight that matches its own chance of being kept.
+    Runs are remembered for a while after they end, since a grader may still fail them.
+    """
+
+    def __init__(self, share: float) -> None:
+        self._share, self._held = share, 0
+        self._runs: OrderedDict[int, _Run] = OrderedDict()
+
+    def add(self, span: ReadableSpan) -> list[Weighted]:
+        """The spans to write, now that ``span`` has ended."""
+        if self._share == 1:
+            return [(span, None)]
+        trace_id = span.context.trace_id
+        run = self._runs.setdefault(trace_id, _Run())
+        self._runs.move_to_end(trace_id)
+        run.held.append(span)
+        self._held += 1
+        if span.parent is None or span.parent.is_remote:
+            run.root = span
+
+        ready = []
+        if _looks_wrong(span):
+            if run.root and run.root is not span and run.weight not in (None, 1):
+                run.held.append(run.root)  # sent again, to correct its weight
+                self._held += 1
+            run.weight = 1
+        elif run.root and run.weight is None and self._is_drawn(trace_id):
+            run.weight = 1 / self._share
+        if run.weight is not None:
+            ready += self._release(run)
+        while len(self._runs) > _MAX_RUNS or self._held > _MAX_SPANS:
+            ready += self._make_room()
+        return ready
+
+    def drain(self) -> list[Weighted]:
+        """The spans of the runs that have not ended."""
+        return [span for run in self._runs.values() if run.root is None for span in self._give_up(run)]
+
+    def _make_room(self) -> list[Weighted]:
+        # A run that is still going must not be forgotten, or its end would be taken for the whole of it.
+        ended = next((trace_id for trace_id, run in self._runs.items() if run.root), None)
+        if ended is None and self._held > _MAX_SPANS:
+            return self._give_up(max(self._runs.values(), key=lambda run: len(run.held)))
+        run = self._runs.pop(next(iter(self._runs)) if ended is None else ended)
+        if run.root is None:
+            return self._give_up(run)
+        self._held -= len(run.held)
+        return []
+
+    def _give_up(self, run: _Run) -> list[Weighted]:
+        run.weight = 1
+        return self._release(run)
+
+    def _release(self, run: _Run) -> list[Weighted]:
+        spans, run.held = run.held, []
+        self._held -= len(spans)
+        return [(span, run.weight if span is run.root else None) for span in spans]
+
+    def _is_drawn(self, trace_id: int) -> bool:
+        """By the id, so that processes which share a run agree."""
+        return int.from_bytes(hashlib.sha256(trace_id.to_bytes(16)).digest()[:8]) < self._share * 2**64
+
+
+def _looks_wrong(span: ReadableSpan) -> bool:
+    attributes: Mapping[str, Any] = span.attributes or {}
+    finished = attributes.get(names.FINISH_REASONS, ())
+    ends = [attributes.get(names.STOP_REASON, "completed"), *([finished] if isinstance(finished, str) else finished)]
+    return (
+        span.status.status_code is StatusCode.ERROR
+        or "error.type" in attributes
+        or any(str(end).lower() not in _ORDINARY_ENDS for end in ends)
+        or any(event.name == "exception" for event in span.events)
+        or any(_withholds_a_pass(part.attributes or {}) for part in (span, *span.events))
+        or (attributes.get("span.kind") == "eval" and names.EVALUATION not in attributes)
+    )
+
+
+def _withholds_a_pass(attributes: Mapping[str, Any]) -> bool:
+    if names.VERDICT in attributes:
+        return attributes[names.VERDICT] != "pass"
+    score = attributes.get(names.SCORE)
+    if isinstance(score, int | float):
+        return not 0.5 <= score <= 1 or bool(_SEEKS_A_DEFECT.search(str(attributes.get(names.EVALUATION))))
+    return names.EVALUATION in attributes

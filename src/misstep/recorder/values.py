@@ -1,0 +1,61 @@
+"""Any Python value as an attribute. Nothing here raises, whatever the agent hands over."""
+
+import dataclasses
+import enum
+import json
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, and anything else as JSON. This also fixes what a list holds before it grows further."""
+    try:
+        return value if isinstance(value, str) else json.dumps(value, default=plain, ensure_ascii=False)
+    except Exception:  # keys that JSON cannot hold, or a cycle
+        return described(value)
+
+
+def as_attribute(value: Any) -> str | bool | int | float:
+    """``value`` itself if it is a string or a number, and else its text."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if isinstance(value, str | bool | int | float):
+        return value
+    text = as_text(value)
+    return json.loads(text) if text.startswith('"') else text  # a UUID or a date
+
+
+def plain(value: Any) -> Any:
+    """``value`` one step nearer to what JSON can hold."""
+    if hasattr(value, "model_dump"):  # Pydantic, and so the providers' SDKs
+        return value.model_dump(exclude_none=True)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=described)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="replace")  # in Base64, a secret would pass redaction
+    if hasattr(value, "tolist"):  # NumPy
+        return value.tolist()
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    return described(value)
+
+
+def described(value: Any) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def member(value: Any, *path: str) -> Any:
+    """What ``path`` leads to in nested dicts or objects, or None."""
+    for name in path:
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    return value
