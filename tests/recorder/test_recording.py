@@ -20,7 +20,12 @@ ANTHROPIC = {
     "model": "claude-sonnet-4-5",
     "content": [{"type": "thinking", "thinking": "pondering"}, {"type": "text", "text": "Done."}],
     "stop_reason": "end_turn",
-    "usage": {"input_tokens": 100, "cache_read_input_tokens": 600, "cache_creation_input_tokens": 300, "output_tokens": 50},
+    "usage": {
+        "input_tokens": 100,
+        "cache_read_input_tokens": 600,
+        "cache_creation_input_tokens": 300,
+        "output_tokens": 50,
+    },
 }
 CHAT = {
     "id": "chatcmpl-1",
@@ -66,7 +71,24 @@ def test_a_recorded_run_loads_with_everything_in_its_column(folder):
     assert bench.rows(
         """select trace_id, task_id, version, tenant, user_id, session_id, outcome, outcome_source,
         prompt_version, tool_version, grader_version, model_calls, tool_calls, weight from traces"""
-    ) == [(run.trace_id, "7", "v8", "acme", "u1", str(uuid.UUID(int=1)), "failure", "evaluation", "p2", "t3", "g1", 1, 1, 1)]
+    ) == [
+        (
+            run.trace_id,
+            "7",
+            "v8",
+            "acme",
+            "u1",
+            str(uuid.UUID(int=1)),
+            "failure",
+            "evaluation",
+            "p2",
+            "t3",
+            "g1",
+            1,
+            1,
+            1,
+        )
+    ]
     kinds = bench.rows("select kind, parent_id from spans order by position")
     assert kinds == [("agent", None), *((kind, run.span_id) for kind in ("model", "tool", "plan", "eval"))]
     [(arguments,)] = bench.rows("select input from spans where tool = 'get_order'")
@@ -120,8 +142,8 @@ def test_outcomes_are_right_with_or_without_content(folder, content):
         for _ in range(5):
             lookup("A1")
         run.stop("max_turns", limit=5)
-    with recorder.run(task_id="paused") as run:
-        run.stop("awaiting_approval")
+    with recorder.run(task_id="paused"), recorder.step("ask"):
+        recorder.current_run.stop("awaiting_approval")
     with recorder.run(task_id="scored"):
         recorder.evaluation("quality", score=0.9)
 
@@ -170,7 +192,17 @@ def test_no_value_breaks_the_agent(folder):
     cycle = []
     cycle.append(cycle)
     order = dataclasses.make_dataclass("Order", ["total"])(decimal.Decimal("1.50"))
-    values = [Hostile(), cycle, {(1, 2): 3}, b"li.na@example.com \xff", "\ud800\0", float("nan"), 2**70, {1, "a"}, order]
+    values = [
+        Hostile(),
+        cycle,
+        {(1, 2): 3},
+        b"li.na@example.com \xff",
+        "\ud800\0",
+        float("nan"),
+        2**70,
+        {1, "a"},
+        order,
+    ]
     recorder = Recorder(folder, content=True)
     echo = recorder.tool(lambda value: value)
     with recorder.run() as run:
@@ -195,7 +227,10 @@ def test_the_exporter_serves_other_instrumentation(folder, written):
     assert misstep.load(folder).rows("select model_calls, input_tokens from traces") == [(1, 9)]
 
 
-@pytest.mark.parametrize(("shared", "tree"), [(True, ["execute_tool a", "theirs", "invoke_agent"]), (False, ["execute_tool a", "invoke_agent"])])
+@pytest.mark.parametrize(
+    ("shared", "tree"),
+    [(True, ["execute_tool a", "theirs", "invoke_agent"]), (False, ["execute_tool a", "invoke_agent"])],
+)
 def test_the_tree_is_whole_beside_the_applications_own_tracing(folder, written, shared, tree):
     provider = TracerProvider()
     recorder = Recorder(folder, tracer_provider=provider if shared else None)

@@ -47,7 +47,7 @@ def test_a_run_that_never_ends_is_written_on_closing(folder, written):
 
 
 def test_a_run_too_large_to_hold_is_kept_whole(folder, written, monkeypatch):
-    monkeypatch.setattr(sampling, "_MAX_SPANS", 5)
+    monkeypatch.setattr(sampling, "_MAX_HELD_SPANS", 5)
     recorder = Recorder(folder, sample=0.001)
     for size in (2, 2, 2, 20):
         with recorder.run():
@@ -55,6 +55,20 @@ def test_a_run_too_large_to_hold_is_kept_whole(folder, written, monkeypatch):
                 recorder.tool(abs)(1)
     assert len(written()) == 21
     assert written()[-1]["attrs"]["sampling.weight"] == 1
+
+
+def test_a_verdict_long_after_a_run_shares_its_fate(folder, written, monkeypatch):
+    monkeypatch.setattr(sampling, "_MAX_ENDED_RUNS", 0)
+    recorder, runs = Recorder(folder, sample=0.5), []
+    for _ in range(20):
+        with recorder.run() as run:
+            runs.append(run)
+    kept = [span["trace_id"] for span in written()]
+    for run in runs:
+        run.evaluation("goal", passed=False)
+    recorder.close()
+    assert 0 < len(kept) < 20
+    assert [span["trace_id"] for span in written()] == kept * 2
 
 
 @pytest.mark.parametrize("share", [0, 10, float("nan")])

@@ -62,4 +62,4 @@ def test_nothing_written_holds_a_secret(tmp_path, write_jsonl, monkeypatch, caps
 
     assert bench.rows("select (select count(*) from traces), (select count(*) from rejects)") == [(len(spans), 2)]
     assert not any(MARK.encode() in data or b"13912345678" in data for data in written)
-    assert len(bench.find(secret)) >= len(POSITIONS) - 1
+    assert len(bench.find(secret)) >= len(POSITIONS) - 2  # a kind and a time are not kept as text

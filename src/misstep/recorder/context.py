@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from opentelemetry.trace import Span
+if TYPE_CHECKING:
+    from misstep.recorder.steps import Step
 
 #: Not OpenTelemetry's own current span, which may belong to a provider whose spans we never see.
-current: ContextVar[Span | None] = ContextVar("misstep.recorder.current", default=None)
+current: ContextVar["Step | None"] = ContextVar("misstep.recorder.current", default=None)
 
 
 @contextmanager
-def within(span: Span | None) -> Iterator[None]:
+def within(step: "Step | None") -> Iterator[None]:
     outer = current.get()
-    current.set(span)
+    current.set(step)
     try:
         yield
     finally:
@@ -25,11 +26,11 @@ def within(span: Span | None) -> Iterator[None]:
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
-    span = current.get()
+    step = current.get()
 
     @functools.wraps(function)
     def carried(*arguments: Any, **options: Any) -> Any:
-        with within(span):
+        with within(step):
             return function(*arguments, **options)
 
     return carried

@@ -68,7 +68,9 @@ def decorate(function: Callable[..., Any], new_step: Callable[[dict[str, Any]], 
     return functools.wraps(function)(next((wrapper for fits, wrapper in wrappers if fits(function)), plain))
 
 
-def _by_name(signature: inspect.Signature | None, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+def _by_name(
+    signature: inspect.Signature | None, arguments: tuple[Any, ...], options: dict[str, Any]
+) -> dict[str, Any]:
     """The arguments as the caller gave them: defaults are not the model's doing."""
     # A call that does not fit is recorded too. The function itself will raise.
     with suppress(TypeError):

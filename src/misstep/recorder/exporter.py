@@ -138,7 +138,9 @@ class JsonlExporter(SpanExporter):
         if span.status.status_code is StatusCode.UNSET and not is_ours:
             del record["status"]  # its attributes may yet say that it failed
         if message := span.status.description:
-            record["status_message"] = self._text(message if self._redactor.keeps_content else self._redactor.digest(message))
+            record["status_message"] = self._text(
+                message if self._redactor.keeps_content else self._redactor.digest(message)
+            )
         if span.events:
             record["events"] = [
                 {

@@ -145,6 +145,12 @@ class Recorder:
         facts = {"span.kind": kind, _VERSION_ATTRIBUTES.get(kind, "version"): version}
         return self._make(Step, name, input, facts, attributes)
 
+    @property
+    def current_run(self) -> Run | None:
+        """The run that is under way, for code that has no other hold on it, such as a decorated function."""
+        step = context.current.get()
+        return step.run if step else None
+
     def event(self, name: str, /, **attributes: Any) -> None:
         """Note something that happened in the current step."""
         if span := self._tracing.current():

@@ -8,7 +8,7 @@ from misstep.recorder.values import member
 
 def response_attributes(response: Any) -> dict[str, Any]:
     """From Anthropic's Messages, or OpenAI's Chat Completions or Responses, as SDK objects or as dicts."""
-    reasons = [member(choice, "finish_reason") for choice in member(response, "choices") or ()]
+    reasons = [member(choice, "finish_reason") for choice in _choices(response)]
     reasons += member(response, "stop_reason"), member(response, "incomplete_details", "reason")
     return {
         "gen_ai.response.id": member(response, "id"),
@@ -20,11 +20,16 @@ def response_attributes(response: Any) -> dict[str, Any]:
 
 def reply(response: Any) -> Any:
     """The messages that the model wrote."""
-    if choices := member(response, "choices"):
+    if choices := _choices(response):
         return [member(choice, "message") for choice in choices]
     if (content := member(response, "content")) is not None:
         return [{"role": "assistant", "content": content}]
     return member(response, "output")
+
+
+def _choices(response: Any) -> list[Any]:
+    choices = member(response, "choices")
+    return choices if isinstance(choices, list) else []
 
 
 def usage_attributes(usage: Any) -> dict[str, int | None]:

@@ -12,9 +12,11 @@ from opentelemetry.trace import StatusCode
 
 from misstep.recorder import names
 
-#: Bounds on memory. A run that is pushed out before it ends is written, as one that stands for itself.
-_MAX_RUNS = 2_000
-_MAX_SPANS = 50_000
+# Bounds on memory
+_MAX_HELD_SPANS = 20_000
+_MAX_ENDED_RUNS = 2_000
+_MAX_SETTLED_RUNS = 200_000
+
 _ORDINARY_ENDS = {"completed", "handoff", "stop", "end_turn", "stop_sequence", "tool_use", "tool_call", "tool_calls"}
 #: Graders for which a high score is bad news.
 _SEEKS_A_DEFECT = re.compile(r"toxic|hallucinat|harmful|bias|jailbreak", re.IGNORECASE)
@@ -34,56 +36,58 @@ class _Run:
 class Sampler:
     """Keeps every run in which anything looks wrong, and a share of the rest.
 
-    Keeping too many runs costs only space: each has the weight that matches its own chance of being kept.
-    Runs are remembered for a while after they end, since a grader may still fail them.
+    Keeping too many runs costs only space, since each has the weight that matches its own chance of being kept.
+    A run goes through three stages. While it is *open*, its spans are held. When it has *ended*, a grader may still
+    fail it, and so bring it back. Once it is *settled*, late spans share its fate, which leaves rates unbiased.
     """
 
     def __init__(self, share: float) -> None:
         self._share, self._held = share, 0
-        self._runs: OrderedDict[int, _Run] = OrderedDict()
+        self._open: dict[int, _Run] = {}
+        self._ended: OrderedDict[int, _Run] = OrderedDict()
+        self._settled: OrderedDict[int, bool] = OrderedDict()  # whether it was written
 
     def add(self, span: ReadableSpan) -> list[Weighted]:
         """The spans to write, now that ``span`` has ended."""
-        if self._share == 1:
-            return [(span, None)]
         trace_id = span.context.trace_id
-        run = self._runs.setdefault(trace_id, _Run())
-        self._runs.move_to_end(trace_id)
-        run.held.append(span)
-        self._held += 1
+        if self._share == 1 or self._settled.get(trace_id):
+            return [(span, None)]
+        if trace_id in self._settled:
+            return []
+        run = self._ended.get(trace_id) or self._open.setdefault(trace_id, _Run())
+        self._hold(run, span)
         if span.parent is None or span.parent.is_remote:
-            run.root = span
+            run.root, self._ended[trace_id] = span, run
+            self._open.pop(trace_id, None)
 
-        ready = []
         if _looks_wrong(span):
-            if run.root and run.root is not span and run.weight not in (None, 1):
-                run.held.append(run.root)  # sent again, to correct its weight
-                self._held += 1
+            if run.root and run.weight not in (None, 1):
+                self._hold(run, run.root)  # sent again, to correct its weight
             run.weight = 1
         elif run.root and run.weight is None and self._is_drawn(trace_id):
             run.weight = 1 / self._share
-        if run.weight is not None:
-            ready += self._release(run)
-        while len(self._runs) > _MAX_RUNS or self._held > _MAX_SPANS:
-            ready += self._make_room()
-        return ready
+        return (self._release(run) if run.weight else []) + self._make_room()
 
     def drain(self) -> list[Weighted]:
         """The spans of the runs that have not ended."""
-        return [span for run in self._runs.values() if run.root is None for span in self._give_up(run)]
+        return [span for run in self._open.values() for span in self._keep(run)]
 
     def _make_room(self) -> list[Weighted]:
-        # A run that is still going must not be forgotten, or its end would be taken for the whole of it.
-        ended = next((trace_id for trace_id, run in self._runs.items() if run.root), None)
-        if ended is None and self._held > _MAX_SPANS:
-            return self._give_up(max(self._runs.values(), key=lambda run: len(run.held)))
-        run = self._runs.pop(next(iter(self._runs)) if ended is None else ended)
-        if run.root is None:
-            return self._give_up(run)
-        self._held -= len(run.held)
+        while self._ended and (len(self._ended) > _MAX_ENDED_RUNS or self._held > _MAX_HELD_SPANS):
+            trace_id, run = self._ended.popitem(last=False)
+            self._held -= len(run.held)
+            self._settled[trace_id] = run.weight is not None
+            if len(self._settled) > _MAX_SETTLED_RUNS:
+                self._settled.popitem(last=False)
+        if self._held > _MAX_HELD_SPANS:
+            return self._keep(max(self._open.values(), key=lambda run: len(run.held)))
         return []
 
-    def _give_up(self, run: _Run) -> list[Weighted]:
+    def _hold(self, run: _Run, span: ReadableSpan) -> None:
+        run.held.append(span)
+        self._held += 1
+
+    def _keep(self, run: _Run) -> list[Weighted]:
         run.weight = 1
         return self._release(run)
 

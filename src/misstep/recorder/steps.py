@@ -17,7 +17,7 @@ from misstep.recorder.values import as_attribute, as_text, described, member
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ERROR_TEXT = re.compile(r"\s*\w*(?:Error|Exception|ERROR|error):")
+_ERROR_TEXT = re.compile(r"\s*(?:([A-Z]\w*(?:Error|Exception))|(?i:error)):")
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Tracing:
 
     def current(self) -> Span | None:
         ours, theirs = context.current.get(), trace.get_current_span()
-        return theirs if self.shared and theirs.get_span_context().is_valid else ours
+        if self.shared and theirs.get_span_context().is_valid:
+            return theirs
+        return ours._span if ours else None
 
 
 class Step:
@@ -42,10 +44,10 @@ class Step:
     _name_attribute: ClassVar[str] = ""
     _content_attributes: ClassVar[tuple[str, str]] = names.INPUT_AND_OUTPUT
 
-    def __init__(
-        self, tracing: Tracing, name: str | None, input: Any, attributes: Mapping[str, Any], parent: Span | None = None
-    ) -> None:
-        self._tracing, self._name, self._input, self._parent = tracing, name, input, parent
+    def __init__(self, tracing: Tracing, name: str | None, input: Any, attributes: Mapping[str, Any]) -> None:
+        self._tracing, self._name, self._input = tracing, name, input
+        #: The innermost run around the step, once it has begun.
+        self.run: Run | None = None
         self._attributes = attributes
         self._span: Span = trace.INVALID_SPAN
         self._exits = ExitStack()
@@ -109,6 +111,8 @@ class Step:
     def lasting(self) -> Iterator[Self]:
         """From the step's beginning to its end."""
         parent, name = self._find_parent(), None if self._name is None else described(self._name)
+        outer = context.current.get()
+        self.run = self if isinstance(self, Run) else outer.run if outer else None
         self._span = self._tracing.tracer.start_span(
             " ".join(filter(None, (self._operation, name))) or "step",
             context=trace.set_span_in_context(parent, Context()) if parent else Context(),
@@ -130,13 +134,13 @@ class Step:
     def active(self) -> AbstractContextManager[Any]:
         """While this lasts, new steps are part of this one."""
         stack = ExitStack()
-        stack.enter_context(context.within(self._span))
+        stack.enter_context(context.within(self))
         if self._tracing.shared:
             stack.enter_context(trace.use_span(self._span, record_exception=False, set_status_on_exception=False))
         return stack
 
     def _find_parent(self) -> Span | None:
-        return self._parent or self._tracing.current()
+        return self._tracing.current()
 
     def _name_for(self, function: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
         return getattr(function, "__name__", None)
@@ -209,24 +213,31 @@ class ToolCall(Step):
     def output(self, value: Any) -> None:
         """Record the result. One that reports an error marks the call as failed, since it may not be stored."""
         super().output(value)
-        if isinstance(value, str):
-            error = value if _ERROR_TEXT.match(value) else None
-        elif isinstance(value, dict):
-            flags = (value.get("is_error"), value.get("isError"), value.get("success") is False, value.get("ok") is False)
-            error = value if any(flag is True for flag in flags) else None
-            error = value["error"] if isinstance(value.get("error"), str | dict) and value["error"] else error
-        else:
-            error = value if member(value, "isError") is True else None  # MCP
-        if error is not None:
-            self.fail(as_text(error) if self._tracing.content else None, type="tool_error")
+        if error_type := _reported_error(value):
+            message = as_text(member(value, "error") or value) if self._tracing.content else None
+            self.fail(message, type=error_type)
 
     def _input_from(self, arguments: dict[str, Any]) -> Any:
         return arguments
 
 
+def _reported_error(result: Any) -> str | None:
+    """The type of the error that a tool's result reports, if it reports one."""
+    if isinstance(result, str):
+        found = _ERROR_TEXT.match(result)
+        return (found[1] or "tool_error") if found else None
+    error = member(result, "error")
+    is_error = (
+        (isinstance(error, str | dict) and len(error) > 0)
+        or any(member(result, flag) is True for flag in ("error", "is_error", "isError"))
+        or any(member(result, flag) is False for flag in ("success", "ok"))
+    )
+    return "tool_error" if is_error else None
+
+
 def record_evaluation(
     tracing: Tracing,
-    parent: Span | None,
+    parent: Span,
     name: str,
     *,
     passed: bool | None = None,
@@ -242,8 +253,10 @@ def record_evaluation(
         names.EXPLANATION: explanation,
         "gen_ai.evaluation.version": version,
     }
-    with Step(tracing, name, None, attributes, parent):
-        pass
+    # A verdict that comes later is dated to the end of its run, which would otherwise seem to have taken longer.
+    at = getattr(parent, "end_time", None)
+    within = trace.set_span_in_context(parent, Context())
+    tracing.tracer.start_span(name, within, attributes=span_attributes(attributes), start_time=at).end(at)
 
 
 def span_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:

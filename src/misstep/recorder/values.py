@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,13 +24,16 @@ def as_attribute(value: Any) -> str | bool | int | float:
     if isinstance(value, str | bool | int | float):
         return value
     text = as_text(value)
-    return json.loads(text) if text.startswith('"') else text  # a UUID or a date
+    with suppress(ValueError):
+        if not text.startswith(("[", "{", "null")):  # a UUID, a date or one of NumPy's numbers
+            return json.loads(text)
+    return text
 
 
 def plain(value: Any) -> Any:
     """``value`` one step nearer to what JSON can hold."""
     if hasattr(value, "model_dump"):  # Pydantic, and so the providers' SDKs
-        return value.model_dump(exclude_none=True)
+        return value.model_dump()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, enum.Enum):
@@ -56,6 +60,9 @@ def described(value: Any) -> str:
 
 def member(value: Any, *path: str) -> Any:
     """What ``path`` leads to in nested dicts or objects, or None."""
-    for name in path:
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    try:
+        for name in path:
+            value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+    except Exception:  # a property of a stream that has not been read, for one
+        return None
     return value
