@@ -77,7 +77,7 @@ def test_copes_with_no_runs(bench, path):
 
 def test_the_demo_names_the_planted_slice(demo, tmp_path):
     path = demo.report(tmp_path / "week.html")
-    assert re.search(r"Worse.*acme.*refund", read(path).text[:500])
+    assert re.search(r"v8 is worse than v7.*acme.*refund", read(path).text[:500])
     assert read(path).tags.count("svg") >= 1
     assert path.stat().st_size < 500_000
 

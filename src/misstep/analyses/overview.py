@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from misstep.analyses.changes import change_points
 from misstep.analyses.conditions import find_sources
 from misstep.sqltext import json_pointer, literal, sql_file
 from misstep.store import Selection
@@ -86,7 +87,7 @@ def run_page(bench: Selection, *, order: str = "failures", first: int = 0, size:
 
 
 def releases(bench: Selection) -> "pd.DataFrame":
-    """The versions that first ran after another one, oldest first.
+    """The versions that arrived when others were already running, oldest first.
 
     Returns:
         ``version``, ``at`` (the start of its first run) and ``previous`` (the version released before it).
@@ -97,8 +98,8 @@ def releases(bench: Selection) -> "pd.DataFrame":
 def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
     """A baseline and a candidate filter for `explain`, or two Nones if the runs offer nothing to compare.
 
-    It is the latest release against the one before; failing that, the two most used versions or models;
-    failing that, the last day against the days before.
+    It is the first of these that there is: the latest release against the one before, the two most used versions,
+    the runs either side of a change in the rate, the two most used models, the last day against the days before.
     """
     found = contrasts(bench)
     return (found[0].baseline, found[0].candidate) if found else (None, None)
@@ -108,16 +109,15 @@ def contrasts(bench: Selection) -> list[Contrast]:
     """The comparisons that an analyst is likely to want, the likeliest first."""
     released = bench.rows(sql_file(__package__, "overview_releases.sql"))[::-1][:8]
     found = [_between("version", previous, version) for version, _, previous in released]
-    for column in ("model",) if released else ("version", "model"):
-        commonest = bench.rows(
-            f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
-        )
-        if len(commonest) == 2:
-            found.append(_between(column, commonest[0][0], commonest[1][0]))
+    if not found:
+        found += _commonest_pair(bench, "version")
+        found += [
+            _since(at, f"The time since {at:%b %d %H:%M}", "the time before") for at in change_points(bench)["at"][::-1]
+        ]
+    found += _commonest_pair(bench, "model")
     _, first, last = extent(bench)
     if first and last and first.date() < last.date():
-        day = literal(last.replace(hour=0, minute=0, second=0, microsecond=0))
-        found.append(Contrast(f"started_at < {day}", f"started_at >= {day}", "earlier days", f"{last:%b %d}"))
+        found.append(_since(last.replace(hour=0, minute=0, second=0, microsecond=0), f"{last:%b %d}", "earlier days"))
     return found
 
 
@@ -132,6 +132,17 @@ def _values(bench: Selection, expressions: dict[str, str], *, most: int, every: 
         for name, count in zip(expressions, counts, strict=True)
         if count and len(count) > 1
     }
+
+
+def _commonest_pair(bench: Selection, column: str) -> list[Contrast]:
+    query = f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
+    # Of two names, the longer or later one is usually the newer: v9, v10.
+    values = sorted((value for (value,) in bench.rows(query)), key=lambda value: (len(value), value))
+    return [_between(column, *values)] if len(values) == 2 else []
+
+
+def _since(moment: datetime, after: str, before: str) -> Contrast:
+    return Contrast(f"started_at < {literal(moment)}", f"started_at >= {literal(moment)}", before, after)
 
 
 def _between(column: str, baseline: str, candidate: str) -> Contrast:

@@ -1,4 +1,5 @@
--- One row per version that first ran after another one. Runs with no clock have no releases.
+-- One row per version that arrived when others were already running: after 20 runs, or a tenth of them all.
+-- Versions that ran side by side from the start are no releases, and runs with no clock have none.
 --   at        the start of the version's first run
 --   previous  the version that first ran most recently before it
 
@@ -10,5 +11,10 @@ with debuts as (
 )
 select version, "at", lag(version) over (order by "at", runs, version) as previous
 from debuts
-qualify "at" > min("at") over ()
+qualify previous is not null and "at" > (
+    select max(started_at) from (
+        select started_at from traces order by started_at
+        limit (select least(20, count(started_at) // 10 + 1) from traces)
+    )
+)
 order by "at", runs, version

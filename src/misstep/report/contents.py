@@ -1,7 +1,7 @@
 """What a report says, whichever form it is written in."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from misstep.analyses import overview
 from misstep.analyses.display import counted
@@ -14,6 +14,9 @@ from misstep.charts.cards import changes, failures, marks, running
 from misstep.charts.parts import Card, Tile
 from misstep.diagnosis.taxonomy import UNKNOWN
 from misstep.store import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 TOP_CAUSES = 3
 EXAMPLE_ROWS = 14
@@ -37,58 +40,66 @@ class Report:
     #: The most important first.
     findings: list[str]
     tiles: list[Tile]
-    #: By heading. The causes come after these.
-    sections: dict[str, list[Card]]
-    breakdown: list[Card]
-    causes: list[Cause]
     quality: list[str]
+    #: By heading. The causes come after these.
+    sections: dict[str, list[Card]] = field(default_factory=dict)
+    causes: list[Cause] = field(default_factory=list)
 
 
 def gather(bench: Selection, title: str, baseline: str | None, candidate: str | None) -> Report:
     facts = summary(bench)
-    if baseline is not None and candidate is not None:
-        contrast: Contrast | None = Contrast(baseline, candidate, baseline, candidate)
-    else:
-        contrast = next(iter(overview.contrasts(bench)), None)
+    report = Report(title, _scope(bench, facts), [facts.headline], failures.headline(bench), _quality(facts))
+    if overall := failures.trend(bench, layers=False) or failures.reliability(bench):
+        report.sections["Rates"] = [overall]
+    known = facts.categories[facts.categories["layer"] != UNKNOWN]
+    report.causes = [_cause(bench, row) for row in known.head(TOP_CAUSES).itertuples()]
+    for first in report.causes[:1]:
+        report.findings.append(f"The commonest cause is “{first.title}”, in the {first.layer} layer: {first.extent}.")
 
-    findings = [facts.headline]
-    sections = {"Rates": [failures.trend(bench, layers=False) or failures.reliability(bench)]}
-    if contrast:
-        change = explain(bench, contrast.baseline, contrast.candidate)
-        # A change is news, and goes before the standing rate.
-        findings.insert(0 if change.verdict in ("worse", "better") else 1, f"{contrast.name}. {change.headline}")
-        sections["What changed"] = [*changes.explanation(change, contrast, headline=False)]
-    elif facts.rate.failures and len((found := explain(bench)).slices):
-        sections["Rates"].append(changes.concentrations(found))
-
-    causes = _causes(bench, facts)
-    if causes:
-        first = causes[0]
-        findings.append(f"The commonest cause is “{first.title}”, in the {first.layer} layer: {first.extent}.")
-    breakdown = [failures.causes(bench, top=8)] if facts.rate.failures else []
+    contrast = _contrast(bench, baseline, candidate)
+    is_news = contrast is not None and _add_change(report, bench, contrast, known)
+    if not is_news and facts.rate.failures and len((found := explain(bench)).slices):
+        report.sections["Where it fails"] = [changes.concentrations(found)]
+    if facts.rate.failures:
+        report.sections["Causes"] = [failures.causes(bench, top=8)]
     if bench.rows("select 1 from traces where tool_errors > 0 limit 1"):
-        breakdown.append(running.tool_health(bench, top=4))
-    present = {heading: [card for card in cards if card] for heading, cards in sections.items() if any(cards)}
-    tiles = failures.headline(bench)
-    return Report(title, _scope(bench, facts), findings, tiles, present, breakdown, causes, _quality(facts))
+        report.sections["Tools"] = [running.tool_health(bench, top=4)]
+    return report
+
+
+def _contrast(bench: Selection, baseline: str | None, candidate: str | None) -> Contrast | None:
+    if baseline is None or candidate is None:
+        return next(iter(overview.contrasts(bench)), None)
+    return Contrast(baseline, candidate, bench.redactor.text(baseline), bench.redactor.text(candidate))
+
+
+def _add_change(report: Report, bench: Selection, contrast: Contrast, categories: "pd.DataFrame") -> bool:
+    """Returns whether the rate really changed, which makes it the finding. A cause that grew is the first to fix."""
+    change = explain(bench, contrast.baseline, contrast.candidate)
+    is_news = change.verdict in ("worse", "better")
+    report.findings.insert(0 if is_news else 1, changes.finding(change, contrast))
+    report.sections["What changed"] = changes.explanation(change, contrast, headline=False)
+    grown = changes.moved(change).query("difference > 0")[["layer", "category"]].merge(categories)
+    for row in grown.head(1).itertuples():
+        first = _cause(bench.where(contrast.candidate), row)
+        others = [cause for cause in report.causes if (cause.layer, cause.title) != (first.layer, first.title)]
+        report.causes = [first, *others][:TOP_CAUSES]
+    return is_news
 
 
 def _scope(bench: Selection, facts: Summary) -> str:
     scope = counted(facts.runs, "run")
     if facts.period:
         scope += ", {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*facts.period)
-    # A filter is the user's own text, and may name a person.
+    # Filters are the user's own text, and may name a person.
     return f"{scope}, where {bench.redactor.text(bench.filter)}" if bench.filter else scope
 
 
-def _causes(bench: Selection, facts: Summary) -> list[Cause]:
-    causes = []
-    for row in facts.categories[facts.categories["layer"] != UNKNOWN].head(TOP_CAUSES).itertuples():
-        run = read_run(bench, example_run(bench.where(marks.category(row.layer, row.category).filter)))
-        extent = f"{counted(row.failures, 'run')}, {wording.percent(row.share)} of failures"
-        fix = (run.verdict.failure or {}).get("fix")
-        causes.append(Cause(wording.category(row.category), row.layer, extent, fix, run))
-    return causes
+def _cause(bench: Selection, row: Any) -> Cause:
+    """From a row of `failure_breakdown` by layer and category."""
+    run = read_run(bench, example_run(bench.where(marks.category(row.layer, row.category).filter)))
+    extent = f"{counted(row.failures, 'run')}, {wording.percent(row.share)} of failures"
+    return Cause(wording.category(row.category), row.layer, extent, (run.verdict.failure or {}).get("fix"), run)
 
 
 def _quality(facts: Summary) -> list[str]:

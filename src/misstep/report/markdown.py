@@ -22,11 +22,10 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"**{_plain(report.findings[0])}**"
     yield from map(_plain, report.findings[1:])
     yield _grid(["", "", ""], "nft", [(tile.title, tile.value, tile.note) for tile in report.tiles])
-    for heading, cards in (report.sections | {"Causes": report.breakdown}).items():
-        if cards:
-            yield f"## {heading}"
-            for card in cards:
-                yield from _card(card)
+    for heading, cards in report.sections.items():
+        yield f"## {heading}"
+        for card in cards:
+            yield from _card(card)
     if report.causes:
         yield "## What to fix first"
     for place, cause in enumerate(report.causes, start=1):

@@ -1,7 +1,7 @@
 """Where failures concentrate, and what changed."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from misstep.analyses import rates
 from misstep.analyses.explain import Explanation
@@ -10,6 +10,17 @@ from misstep.charts.cards import marks
 from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text, scale_end
 from misstep.charts.wording import category, count, interval, missing, name, percent, points
 from misstep.store import Selection
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHANGE = ("", "Before → after", "Change, points")
+_CLAIMS = {
+    "worse": "{new} is worse than {old}",
+    "better": "{new} is better than {old}",
+    "no material change": "{new} is much the same as {old}",
+    "inconclusive": "It is not clear that {new} differs from {old}",
+}
 
 
 def forests(bench: Selection, facets: Sequence[str], *, top: int = 7) -> Iterator[Card]:
@@ -55,6 +66,12 @@ def concentrations(found: Explanation, *, top: int = 6) -> Card:
     return Card("Where failures concentrate", "slices that survive false-discovery control", parts, size="full")
 
 
+def finding(found: Explanation, contrast: Contrast) -> str:
+    """The explanation's headline, with the two sides named."""
+    claim = _CLAIMS[str(found.verdict)].format(new=name(contrast.candidate_name), old=name(contrast.baseline_name))
+    return f"{claim}: {found.headline.removeprefix(f'{found.verdict}: '.capitalize())}"
+
+
 def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
     most = scale_end(found.rates["high"].max())
     sides = zip(
@@ -77,7 +94,7 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
         for title, condition, side in sides
     ]
     table = Table(["", "", "Failure rate", "Runs", "Unknown"], "ngfff", rows)
-    parts: list[Part] = [Remark(found.headline, "finding")] if headline else []
+    parts: list[Part] = [Remark(finding(found, contrast), "finding")] if headline else []
     parts.append(table)
     return Card(name(contrast.name), "", parts, size="full")
 
@@ -96,9 +113,13 @@ def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Car
     return Card("Where it changed", "slices that survive false-discovery control", parts, size="full")
 
 
+def moved(found: Explanation) -> "pd.DataFrame":
+    """The causes that moved by more than chance."""
+    return found.causes[found.causes["q_value"] <= 1 - found.confidence]
+
+
 def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Card | None:
-    moved = found.causes[found.causes["q_value"] <= 1 - found.confidence]
-    causes = moved.head(top)
+    causes = moved(found).head(top)
     rows = []
     for row in causes.itertuples():
         cause = marks.category(row.layer, row.category)
@@ -106,7 +127,7 @@ def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Car
         rows.append(
             Row([title, *_change(row, causes)], cause._replace(filter=f"({contrast.candidate}) and {cause.filter}"))
         )
-    table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved) - len(rows))
+    table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved(found)) - len(rows))
     return Card("Which causes moved", "as a share of all runs", [table], size="full") if rows else None
 
 
@@ -134,9 +155,6 @@ def moved_traffic(found: Explanation, contrast: Contrast, *, top: int = 4) -> Ca
 def explanation(found: Explanation, contrast: Contrast, *, headline: bool = True) -> list[Card]:
     details = (draw(found, contrast) for draw in (moved_slices, moved_causes, moved_traffic))
     return [verdict(found, contrast, headline=headline), *filter(None, details)]
-
-
-_CHANGE = ("", "Before → after", "Change, points")
 
 
 def _change(row: Any, rows: Any) -> list[str | Text | Gauge]:

@@ -8,6 +8,7 @@ from misstep.charts.wording import count, dollars, duration, interval, missing, 
 from misstep.store import Selection
 
 _PERCENTILES = {"p50_ms": "P50", "p95_ms": "P95", "p99_ms": "P99"}
+_ENOUGH_CALLS = 30
 
 
 def tool_health(bench: Selection, *, top: int = 10) -> Card:
@@ -16,13 +17,15 @@ def tool_health(bench: Selection, *, top: int = 10) -> Card:
         return Card("Tool health", parts=[Remark("No run called a tool.")], size="full")
     shown = tools.head(MOST_ROWS)
     clocked = ["p50_ms", "p95_ms"] if shown["p50_ms"].notna().any() else []
+    # The interval of a tool that was hardly called would squeeze all the others into a corner.
+    most = scale_end(shown["error_high"].where(shown["calls"] >= _ENOUGH_CALLS, shown["error_rate"]).max()) or 1
     rows = []
     for row in shown.itertuples():
         calls = f"kind in ('tool', 'retrieval') and {marks.equals('coalesce(tool, name, kind)', row.tool)}"
         cells: list[str | Text | Gauge] = [
             name(row.tool),
             count(row.calls),
-            Gauge(row.error_rate, row.error_low, row.error_high, 0, scale_end(shown["error_high"].max())),
+            Gauge(row.error_rate, row.error_low, row.error_high, 0, most),
             Text(percent(row.error_rate), interval(row.error_low, row.error_high)),
             *map(percent, (row.timeout_rate, row.empty_rate, row.retry_rate)),
             *(duration(getattr(row, column)) for column in clocked),
