@@ -70,7 +70,8 @@ class Sides:
         self._unhide = quotient(1, 1 - parts.max(axis=0) - 1e-12, 0)
         # The side with fewer clusters limits what is known about the spread between them.
         self._fewest_clusters = int((parts > 0).sum(axis=1).min())
-        self._degrees_of_freedom = degrees_of_freedom(self.clusters, 4 / np.sum(parts.sum(axis=0) ** 2))
+        sizes = parts.sum(axis=0)
+        self._degrees_of_freedom = degrees_of_freedom(self.clusters, np.sum(sizes**2), np.sum(sizes**3))
         self._largest_effect = float(np.sum(parts**2) / np.sum(self.pull**2))
 
     def means(self, values: ArrayLike) -> Floats:

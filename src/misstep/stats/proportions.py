@@ -104,21 +104,26 @@ class Tally(NamedTuple):
 
     @property
     def dispersion(self) -> Floats:
-        """For independent observations. Keeping every event and a tenth of the rest costs far less than Kish says."""
-        typical = self.typical_weight
-        other_weight = np.where(self.events < self.n, self.weight - self.event_weight, 0)
+        """For independent observations. Keeping all events and a tenth of the rest costs far less than Kish says."""
+        typical, others = self.typical_weight, self.n - self.events
+        other_weight = np.where(others > 0, self.weight - self.event_weight, 0)
         of_events = quotient(self.squared_event_weight, self.event_weight, typical)
         of_others = quotient(self.squared_weight - self.squared_event_weight, other_weight, typical)
+        # Unless the outcome alone decides the weight, a heavy event may well have been missed: count one in.
+        by_outcome = np.isclose(of_events * self.events + of_others * others, self.weight, rtol=1e-9)
+        missed = np.where(by_outcome, 0, np.maximum(of_events, of_others))
+        of_events = quotient(self.squared_event_weight + missed**2, self.event_weight + missed, typical)
         return (1 - self.rate) * of_events + self.rate * of_others
 
     @property
     def n_independent(self) -> Floats:
         """The effective n if there are no clusters."""
-        return self.n_effective(self.dispersion, self.typical_weight)
+        return self.n_effective(1.0, self.typical_weight)
 
-    def n_effective(self, dispersion: Floats, worst: Floats) -> Floats:
-        """A dispersion that was measured on few events is mostly too low, so it leans to the ``worst`` by one event."""
-        doubt = 1 / (1 + np.maximum(np.minimum(self.events, self.n - self.events), 0))
+    def n_effective(self, design_effect: ArrayLike, worst: Floats) -> Floats:
+        """A dispersion that rests on few events is mostly too low, so it leans to the ``worst`` by one event."""
+        dispersion = self.dispersion * design_effect
+        doubt = 1 / (1 + np.maximum(np.minimum(self.events, self.n - self.events), 0) / design_effect)
         return quotient(self.weight, dispersion * np.maximum(worst / dispersion, 1) ** doubt, 0)
 
 
@@ -156,8 +161,9 @@ class Sample:
 
         total = self._over_cells(self._cell_weight)
         self._clusters = self._over_cells(self._cell_weight > 0)
-        self._cluster_weight = quotient(self._over_cells(self._cell_weight**2), total)
-        self._degrees_of_freedom = degrees_of_freedom(self._clusters, quotient(total, self._cluster_weight))
+        squares, cubes = (self._over_cells(self._cell_weight**power) for power in (2, 3))
+        self._cluster_weight = quotient(squares, total)
+        self._degrees_of_freedom = degrees_of_freedom(self._clusters, squares, cubes)
         # A large cluster pulls the mean to itself, which hides part of its residual (Bell and McCaffrey, 2002).
         self._unhide = quotient(1, 1 - quotient(self._cell_weight, total[self._cell_group], 0), 0)
 
@@ -190,20 +196,21 @@ class Sample:
         return np.bincount(self._cell_group, values * self._copies, self._groups).astype(float)
 
     def _estimate(self, tally: Tally, squared_residuals: Floats, confidence: float) -> Estimate:
-        rate, independent = tally.rate, tally.dispersion
+        rate = tally.rate
         measured = quotient(squared_residuals, tally.weight * rate * (1 - rate), 0)
         measured *= small_sample_factor(self._degrees_of_freedom, tally.n, confidence)
         # One cluster alone says nothing about others, so its rate is taken to be about that cluster.
         clustered = (self._clusters > 1) & (self._clusters < tally.n)
         worst = np.where(clustered, self._cluster_weight, tally.typical_weight)
-        dispersion = np.maximum(independent, np.where(clustered, np.minimum(measured, worst), 0))
-        n_effective = tally.n_effective(dispersion, worst)
+        design_effect = np.fmax(np.where(clustered, np.minimum(measured, worst), 0) / tally.dispersion, 1)
+        n_effective = tally.n_effective(design_effect, worst)
         low, high = wilson(rate * n_effective, n_effective, confidence=confidence)
         return Estimate(rate, low, high, n_effective)
 
 
-def degrees_of_freedom(clusters: ArrayLike, equal_clusters: ArrayLike) -> Floats:
-    """For a variance between ``clusters`` that are as informative as so many ``equal_clusters``."""
+def degrees_of_freedom(clusters: ArrayLike, squared_sizes: Floats, cubed_sizes: Floats) -> Floats:
+    """For a variance between unequal clusters: those of the equal clusters whose sum would be as skewed."""
+    equal_clusters = quotient(squared_sizes**3, cubed_sizes**2)
     return np.fmax(equal_clusters, np.minimum(clusters, _FULL_CLUSTERS)) - 1
 
 
