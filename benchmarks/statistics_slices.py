@@ -109,7 +109,7 @@ CASES = (
     ("+3 points everywhere: any slice", compared, bool, {"everywhere": 0.03}),
     ("Only tasks differ, no baseline: any slice", alone, bool, {"flat": True}),
     ("Only tasks differ, 100 tasks, no baseline: any slice", alone, bool, {"flat": True, "tasks": 100}),
-    ("+3 points everywhere: one change point, whose range holds the release", changes, finds_the_release, {"everywhere": 0.03}),
+    ("+3 points everywhere: one change point, around the release", changes, finds_the_release, {"everywhere": 0.03}),
     ("No change: any change point", changes, bool, {}),
     ("No change, repeats of a task in a row: any change point", changes, bool, {"fresh": True}),
 )  # fmt: skip

@@ -17,6 +17,11 @@ below (trace_id, span_id, row) as (
 select row from spans
 where coalesce(input_tokens, output_tokens) is not null and (
     row in (select row from below)
+    -- The total of a run's only root also covers calls whose parent is missing.
+    or trace_id in (
+        select trace_id from spans where kind = 'agent' and parent_id is null
+        group by trace_id having count(*) = 1 and count(cost_usd) = 1
+    )
     -- Tokens that are not on a model call are a total, of calls whose cost was recorded.
     or (kind <> 'model' and trace_id in (select trace_id from paid))
 )

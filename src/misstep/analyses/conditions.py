@@ -103,19 +103,21 @@ def read_conditions(runs: pa.Table, sources: Sequence[Source], failed: Mask, is_
     """The sources that vary among ``runs``, each once, however many names it goes by."""
     found = Conditions([], [], {})
     identities = {encode(runs[f"identity_{name}"].to_numpy()).tobytes() for name in _IDENTITIES}
-    seen: set[bytes] = set()
+    seen: dict[bytes, list[str]] = {}
     for place, source in enumerate(sources):
         column = runs[f"condition_{place}"].combine_chunks().dictionary_encode()
         codes = pc.fill_null(column.indices, -1).to_numpy().astype(np.intp)
         partition = encode(codes).tobytes()
-        if len(column.dictionary) < 2 or (source.is_attribute and partition in seen | identities):
+        if len(column.dictionary) < 2 or (source.is_attribute and partition in identities):
             continue
         values, is_new = column.dictionary.to_pylist(), np.zeros(len(column.dictionary), bool)
+        if seen.get(partition) == values:  # a column, and the attribute that it was read from
+            continue
         if source.is_attribute and _foretells(codes, failed, has_sides=is_candidate is not None):
             found.left_out.append(source.name)
             continue
         is_repeat = partition in seen
-        seen.add(partition)
+        seen.setdefault(partition, values)
         if is_candidate is not None:
             old, new = (_shares(codes[side], len(values)) for side in (~is_candidate, is_candidate))
             is_new = source.is_released & (new > _ROLLOUT * old)

@@ -146,6 +146,7 @@ def _comparison(study: _Study, confidence: float) -> Explanation:
     layers, causes = (
         _causes(study, sides, names, confidence, improved) for names in (["layer"], ["layer", "category"])
     )
+    grown = causes[(causes.difference > 0) & (causes.q_value <= alpha(confidence))]
     return Explanation(
         verdict=verdict,
         confidence=confidence,
@@ -158,7 +159,7 @@ def _comparison(study: _Study, confidence: float) -> Explanation:
         rate_effect=difference.estimate - traffic.effect,
         layers=layers,
         causes=causes,
-        examples=_examples(_focus(study.candidate, slices), causes.category[causes.difference > 0].tolist()),
+        examples=_examples(_focus(study.candidate, slices), grown.category if len(grown) else causes.category[:1]),
         change_points=change_points(study.candidate.where("false")),
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
@@ -190,7 +191,7 @@ def _concentration(study: _Study, confidence: float) -> Explanation:
         rate_effect=0.0,
         layers=failure_breakdown(focus, "layer", confidence=confidence),
         causes=causes,
-        examples=_examples(focus, causes.category.tolist()),
+        examples=_examples(focus, causes.category[causes.layer != "unknown"][:2]),
         change_points=change_points(study.candidate, confidence=confidence),
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
@@ -237,18 +238,18 @@ def _focus(runs: Selection, slices: "pd.DataFrame") -> Selection:
     return runs.where(slices.slice[slices.effect.idxmax()]) if (slices.effect > 0).any() else runs
 
 
-def _examples(runs: Selection, categories: list[str]) -> "pd.DataFrame":
-    """The clearest failures of the leading categories, from different tasks where there are enough."""
+def _examples(runs: Selection, categories: "pd.Series") -> "pd.DataFrame":
+    """The clearest failures: of these categories if there are enough, a few of each, and from different tasks."""
     return runs.sql(
         f"""select trace_id, span_id, layer, category, evidence
         from failures join (select trace_id, task_id from traces) using (trace_id)
         order by
-            row_number() over (partition by coalesce(task_id, trace_id) order by confidence desc, trace_id) > 1,
-            layer = 'unknown',
+            list_position($1::varchar[], category) is null,
+            row_number() over (partition by category, coalesce(task_id, trace_id) order by confidence desc, trace_id),
             row_number() over (partition by category order by confidence desc, trace_id) > 3,
-            list_position(?::varchar[], category) nulls last, confidence desc, trace_id
+            list_position($1::varchar[], category), confidence desc, trace_id
         limit {_EXAMPLES}""",
-        [categories],
+        [categories.tolist()],
     )
 
 

@@ -64,6 +64,22 @@ class Explanation(Displayed):
         ).strip()
 
     @property
+    def caveats(self) -> list[str]:
+        """Sentences on how to read a comparison."""
+        sentences = []
+        if self.difference and self.difference.paired:
+            sentences.append(f"The difference is paired on {counted(self.shared_tasks, 'task')} that both sides ran.")
+        if self.verdict == "inconclusive":
+            sentences.append("These runs cannot tell a change from chance. runs_needed() says how many would.")
+        if self.confounded:
+            changes = (f"{name} ({old} to {new})" for name, (old, new) in self.confounded.items())
+            sentences.append(f"Changed throughout, so no slice can tell them apart: {', '.join(changes)}.")
+        low, high = wilson(self.rates.unknown, self.rates.unknown + self.rates.n, confidence=self.confidence)
+        if low.max() > high.min():
+            sentences.append("The sides differ in their share of unknown outcomes, which the rates leave out.")
+        return sentences
+
+    @property
     def _is_conclusive(self) -> bool:
         return self.verdict in ("worse", "better")
 
@@ -103,7 +119,7 @@ class Explanation(Displayed):
         if self.difference is None:
             yield from self._concentration()
         else:
-            yield from self._caveats(self.difference)
+            yield from self.caveats
             yield from self._comparison()
         if len(self.examples):
             yield Heading("Runs to read")
@@ -112,18 +128,6 @@ class Explanation(Displayed):
         yield ", ".join(self.conditions) or "Nothing: these runs were all given the same conditions."
         if self.left_out:
             yield f"Left out as consequences: {', '.join(self.left_out)}. Name any in conditions= to search it."
-
-    def _caveats(self, difference: Difference) -> Iterator[Block]:
-        if difference.paired:
-            yield f"The difference is paired on {counted(self.shared_tasks, 'task')} that both sides ran."
-        if self.verdict == "inconclusive":
-            yield "These runs cannot tell a change from chance. runs_needed() says how many would."
-        if self.confounded:
-            changes = (f"{name} ({old} to {new})" for name, (old, new) in self.confounded.items())
-            yield f"Changed throughout, so no slice can tell them apart: {', '.join(changes)}."
-        low, high = wilson(self.rates.unknown, self.rates.unknown + self.rates.n, confidence=self.confidence)
-        if low.max() > high.min():
-            yield "The sides differ in their share of unknown outcomes, which the rates leave out."
 
     def _comparison(self) -> Iterator[Block]:
         if len(self.slices):

@@ -72,15 +72,18 @@ def _separated(path: Path, id_columns: Sequence[str]) -> Iterator[Row]:
         text = content.decode(json.detect_encoding(content))
     except UnicodeError:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8, JSON Lines or Parquet.") from None
-    reader, header = _from_header(text, {plain(name) for name in id_columns})
+    reader, header = _from_header(text + "\n\n", {plain(name) for name in id_columns})
     named = [name for name in header if name]
     if len(set(named)) < len(named):
         raise ValueError(f"two columns are named {max(named, key=named.count)!r}. Rename one.")
+    cells: list[str] = []
     for cells in ([cell.strip() for cell in row] for row in reader):
         if any(cells[len(header) :]):
             raise ValueError(f"line {reader.line_num} has more cells than the header. Put quotes around the text.")
         if any(cells) and cells != header:
             yield Row(reader.line_num, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+    if cells:  # the blank line that was added did not come back as one
+        raise ValueError("a quote is never closed, so the rows after it run into one cell.")
 
 
 def _from_header(text: str, id_columns: set[str]) -> tuple[Any, list[str]]:

@@ -10,8 +10,6 @@ from misstep.stats.proportions import Codes, Floats, Mask, encode, quotient
 from misstep.stats.slices import Condition
 
 _LEVELS_A_CONDITION, _CROSSED_CONDITIONS = 5, 3
-#: With fewer baseline observations than this, a kind of traffic is judged by both sides together.
-_FEWEST = 20
 
 
 class Shift(NamedTuple):
@@ -21,7 +19,7 @@ class Shift(NamedTuple):
     level: int
     share_baseline: float
     share_candidate: float
-    #: Its failure rate, in the baseline if it has one there.
+    #: Its failure rate on both sides together.
     rate: float
     #: What its moving would do to the overall rate, had no rate changed.
     effect: float
@@ -57,11 +55,9 @@ def decompose(failed: Mask, sides: Sides, conditions: Sequence[Condition], *, fa
 
 
 def _table(failed: Mask, sides: Sides, kind: Codes) -> tuple[Floats, Floats, Floats]:
-    """For each kind: its share of the baseline, its share of the candidate, and its failure rate before."""
-    baseline = ~sides.is_candidate
-    old, new = (np.bincount(kind, np.abs(sides.pull) * side) for side in (baseline, sides.is_candidate))
-    counts = sides.weight * (baseline | (np.bincount(kind, baseline) < _FEWEST)[kind])
-    return old, new, quotient(np.bincount(kind, counts * failed), np.bincount(kind, counts), 0)
+    """For each kind: its share of the baseline, its share of the candidate, and its failure rate in both together."""
+    old, new = (np.bincount(kind, np.abs(sides.pull) * (sides.side == side)) for side in (0, 1))
+    return old, new, quotient(np.bincount(kind, np.abs(sides.pull) * failed), old + new, 0)
 
 
 def _shifts(failed: Mask, sides: Sides, place: int, codes: Codes) -> Iterator[Shift]:

@@ -40,8 +40,8 @@ class Scores(NamedTuple):
     z: Floats
     #: The weakest of the z-scores that a finding needs, or 0 if one of them points the wrong way.
     z_required: Floats
-    #: What the slice adds to the overall rate.
-    effect: Floats
+    #: The slice's rate less that of its comparison.
+    change: Floats
 
 
 class _Arms(NamedTuple):
@@ -87,7 +87,7 @@ class Scorer:
         fields = np.column_stack([*Tally.of(data.failed, 1, data.weight), data.weight * expected])
         self._fields = np.hstack([fields * side[:, None] for side in sides])
         self._totals = self._fields.sum(axis=0)
-        self._candidate_weight = data.weight[self.is_candidate].sum()
+        self._weight = data.weight
 
         self._within, self._across = _correlations(data, data.failed - expected, sides)
         shape = len(data.failed), data.cluster.max() + 1
@@ -115,7 +115,11 @@ class Scorer:
             rest = _Arms.of(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
             apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * effect), 0)
             required = np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z))
-        return Scores(testable, z, required, arms.change * new.weight / self._candidate_weight)
+        return Scores(testable, z, required, arms.change)
+
+    def share(self, members: Mask, *, of_candidate: bool) -> float:
+        side = self.is_candidate == of_candidate
+        return float(self._weight[members & side].sum() / self._weight[side].sum())
 
     def _design_effect(self, rows: Codes, members: "csr_array", arms: _Arms, among: Codes | None) -> Floats:
         """Pairs of observations from one cluster add variance within an arm, and take it away across the two."""

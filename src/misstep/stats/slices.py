@@ -166,8 +166,10 @@ def _fold(
             if two_sided(scorer.score(peers, column.tocsr()[peers], among=peers).z_required[0]) > 0.01:
                 continue
         members = column.toarray()[:, 0] > 0
-        yield test, members, float(scores.effect[best])
-        found += 1
         # A new level only borrows its baseline, which the other slices still need.
-        borrows = levels.is_new[[tests.first[test], tests.second[test]]].any()
+        borrows = bool(levels.is_new[[tests.first[test], tests.second[test]]].any())
+        # The slice counts at its size on the side that has the extra failures, so that swapping sides flips the sign.
+        change = float(scores.change[best])
+        yield test, members, change * scorer.share(members & left, of_candidate=borrows or change > 0)
+        found += 1
         left &= ~(members & scorer.is_candidate) if borrows else ~members

@@ -1,0 +1,137 @@
+import random
+
+import pandas as pd
+import pytest
+
+import misstep
+from misstep.analyses.changes import change_points
+from misstep.analyses.explain import explain
+from tests.analyses.made_up import load, run, tool
+
+ODD = "o'brien <b>\"; --"
+V1, V2 = "version = 'v1'", "version = 'v2'"
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    """v2 times out for one tenant's refunds. v3 serves v1's traffic as v1 did, but gets more of the hard region.
+    v4 rolls out a broken release of one tool."""
+    rng, runs = random.Random(0), []
+    for place in range(4000):
+        version, tenant, kind = f"v{1 + place // 1000}", rng.choice([ODD, "b", "c"]), rng.choice(["refund", "query"])
+        region = "far" if rng.random() < (0.7 if version == "v3" else 0.15) else "near"
+        stock = "stock-2" if version == "v4" and rng.random() < 0.3 else "stock-1"
+        hurt = ((version, tenant, kind) == ("v2", ODD, "refund") or stock == "stock-2") and rng.random() < 0.7
+        failed = hurt or rng.random() < (0.3 if region == "far" else 0.05)
+        steps = [tool("stock", **{"tool.version": stock})]
+        steps.append(tool("pay", error="TimeoutError" if hurt else None, **{"tool.version": "pay-1"}))
+        given = {"tenant": tenant, "meta": {"job/kind": kind}, "region": region, "prompt.name": f"for-{version}"}
+        came_of_it = {"exitCode": rng.choice([0, failed * 1]), "mood": "sour" if failed else "sweet"}
+        runs.append(run(failed, at=place / 40, version=version, steps=steps, **given, **came_of_it))
+    return load(tmp_path_factory.mktemp("explain"), runs)
+
+
+@pytest.fixture(scope="module")
+def regression(bench):
+    return explain(bench, V1, V2)
+
+
+def chosen(bench, condition):
+    return set(bench.where(condition).sql("select trace_id from traces").trace_id)
+
+
+def test_a_regression_is_placed_in_one_slice_that_is_a_filter(bench, regression):
+    assert regression.verdict == "worse"
+    assert len(regression.slices) == 1
+    planted = bench.where(tenant=ODD).where("attributes -> 'meta' ->> '/job~1kind' = 'refund'")
+    assert chosen(bench, regression.slices.slice[0]) == chosen(planted, "true")
+    assert regression.slices.n_candidate[0] == len(chosen(planted, V2))
+    assert 0.8 < regression.slices.explained[0] < 1.2
+    assert regression.slices.q_value[0] < 0.001
+
+
+def test_it_names_the_cause_and_runs_to_read(bench, regression):
+    assert regression.causes.loc[0, ["layer", "category", "step"]].tolist() == ["tool", "timeout", "pay"]
+    assert regression.layers.layer[0] == "tool"
+    assert set(regression.examples.trace_id) <= chosen(bench.where(V2), regression.slices.slice[0])
+    assert regression.examples.category[0] == "timeout"
+
+
+def test_consequences_are_not_searched_unless_named(bench, regression):
+    assert regression.left_out == ["exitCode", "mood"]
+    assert regression.confounded == {"version": ("v1", "v2"), "prompt.name": ("for-v1", "for-v2")}
+    assert explain(bench, V1, V2, conditions="tenant").slices.label.tolist() == [f"tenant = {ODD}"]
+    assert "tenant" not in explain(bench, V1, V2, ignore="tenant").conditions
+
+
+def test_recorded_text_stays_text(regression):
+    assert ODD in regression.headline
+    assert "<b>" not in regression._repr_html_()
+
+
+def test_an_improvement_is_explained_too(bench):
+    found = explain(bench, V2, V1)
+    assert (found.verdict, len(found.slices)) == ("better", 1)
+    assert found.slices.explained[0] > 0.8
+
+
+def test_harder_traffic_is_not_a_regression_in_any_slice(bench):
+    found = explain(bench, V1, "version = 'v3'")
+    assert (found.verdict, len(found.slices)) == ("worse", 0)
+    assert found.mix.label[0] == "region = far"
+    assert found.mix_effect == pytest.approx(0.55 * 0.25, abs=0.04)
+    assert found.rate_effect == pytest.approx(0, abs=0.04)
+    assert "shift in traffic" in found.headline
+
+
+def test_a_new_version_of_one_tool_is_a_slice(bench):
+    found = explain(bench, V1, "version = 'v4'")
+    assert found.slices.label.tolist() == ["stock version = stock-2"]
+    assert chosen(bench, found.slices.slice[0]) == chosen(bench, "tool_version like '%stock-2'")
+
+
+def test_too_few_runs_are_inconclusive(bench):
+    found = explain(bench.where(V1).where("started_at < '2026-12-28 03:00'"), candidate="hour(started_at) = 1")
+    assert (found.verdict, found.rates.n.tolist()) == ("inconclusive", [80, 40])
+    assert found.slices.empty
+    assert {"slice", "q_value"} <= set(found.slices)
+
+
+def test_with_no_baseline_it_finds_where_and_when(bench):
+    found = explain(bench.where("version in ('v1', 'v2')"), ignore="version")
+    assert found.verdict is None
+    assert "region = far" in found.slices.label.tolist()
+    assert len(found.change_points) == 1
+    assert found.change_points.earliest[0] <= pd.Timestamp("2026-12-29 01:00Z") <= found.change_points.latest[0]
+    assert "The rate went from" in str(found)
+    assert change_points(bench.where(V1)).empty
+
+
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "message"),
+    [
+        (V1, "version = 'v9'", "candidate has no runs"),
+        (V1, "tenant = 'b'", "same runs"),
+        ("verison = 1", V2, "verison"),
+    ],
+)
+def test_sides_that_cannot_be_compared_are_named(bench, baseline, candidate, message):
+    with pytest.raises(misstep.MisstepError, match=message):
+        explain(bench, baseline, candidate)
+
+
+def test_a_few_much_repeated_tasks_are_searched_like_any_condition(tmp_path):
+    runs = [
+        run(place % 10 < (6 if (version, task) == ("v2", "c") else 1), version=version, task=task)
+        for version in ("v1", "v2")
+        for task in "abc"
+        for place in range(100)
+    ]
+    found = explain(load(tmp_path, runs), V1, V2)
+    assert (found.verdict, found.slices.slice.tolist()) == ("worse", ["task_id = 'c'"])
+
+
+def test_the_demos_release_is_explained(demo):
+    found = explain(demo, "version = 'v7'", "version = 'v8'")
+    assert found.difference.paired
+    assert found.slices.label[0] == "tenant = acme and task.type = refund"

@@ -1,0 +1,61 @@
+import pytest
+
+import misstep
+from misstep.analyses.repeats import pass_k, tasks
+from tests.analyses.made_up import load, model, run
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    records = {"steady": "PPP", "flaky": "PFP", "broken": "FF", "once": "P", "open": "?"}
+    outcomes = {"P": False, "F": True, "?": None}
+    old = [
+        run(outcomes[mark], task=task, version="v1", steps=[model("m")]) for task in records for mark in records[task]
+    ]
+    # The second of these broke before it called a model.
+    new = [run(task="steady", version="v2", steps=[model("m")]), run(True, task="steady", version="v2")]
+    return load(tmp_path_factory.mktemp("repeats"), old + new)
+
+
+def test_one_agent_gives_a_row_for_each_k(bench):
+    table = pass_k(bench.where(version="v1"))
+    assert list(table)[:6] == ["k", "pass_k", "pass_at_k", "low", "high", "tasks"]
+    assert table.pass_k.tolist() == pytest.approx([(1 + 2 / 3 + 0 + 1) / 4, (1 + 1 / 3 + 0) / 3, 1 / 2])
+    assert table.pass_at_k.tolist() == pytest.approx([2 / 3, 2 / 3, 1])
+    assert (table.tasks.tolist(), table.too_few.tolist()) == ([4, 3, 2], [1, 2, 3])
+
+
+def test_versions_are_pooled_only_on_request(bench):
+    assert pass_k(bench).groupby("version").k.max().to_dict() == {"v1": 3, "v2": 2}
+    assert pass_k(bench, by="version").equals(pass_k(bench))
+    assert pass_k(bench, pool=True).k.tolist() == [1, 2, 3, 4, 5]
+    assert pass_k(bench.where("false")).empty
+
+
+def test_each_task_has_a_pattern(bench):
+    table = tasks(bench.where(version="v1"))
+    assert table.task_id[0] == "broken"
+    assert table.set_index("task_id").pattern.to_dict() == {
+        "broken": "always fails",
+        "flaky": "flaky",
+        "once": "one trial",
+        "open": "unknown",
+        "steady": "always passes",
+    }
+    assert (table.low[0], table.high[0]) == pytest.approx(misstep.wilson(2, 2))
+
+
+@pytest.mark.parametrize(("at", "second_task", "agents"), [(None, "t", 2), (None, "other", 1), (5, "t", 1)])
+def test_files_tell_agents_apart_only_if_nothing_else_can(write_jsonl, tmp_path, at, second_task, agents):
+    write_jsonl(run(task="t", at=at), "a.jsonl")
+    write_jsonl(run(True, task=second_task, at=at), "b.jsonl")
+    table = pass_k(misstep.load(tmp_path))
+    assert (table.k == 1).sum() == agents
+    assert ("source_file" in table) == (agents == 2)
+
+
+def test_the_airline_figures_are_those_of_the_leaderboard(airline):
+    table = pass_k(airline)
+    assert table.pass_k.round(3).tolist() == [0.420, 0.273, 0.220, 0.200]
+    assert table.pass_at_k.round(3).tolist() == [0.420, 0.567, 0.660, 0.720]
+    assert (tasks(airline).pattern == "flaky").sum() == 26
