@@ -42,7 +42,7 @@ class Run:
     spans: pa.Table = field(repr=False)
     events: dict[str, list[Row]] = field(repr=False)
     findings: dict[str, list[Row]]
-    divergence: Row | None
+    bench: Selection = field(repr=False)
 
     @property
     def trace_id(self) -> str:
@@ -64,6 +64,14 @@ class Run:
     @functools.cached_property
     def has_durations(self) -> bool:
         return any(step.duration_ms is not None for step in self.steps)
+
+    @functools.cached_property
+    def divergence(self) -> Row | None:
+        """A failed run's row in `divergences`, if it diverges. It takes an alignment, so it waits to be asked for."""
+        if not self.verdict.failure:
+            return None
+        found = divergences(self.bench, f"trace_id = {literal(self.trace_id)}").dropna(subset="span_id")
+        return next(iter(pa.Table.from_pandas(found).to_pylist()), None)
 
     @property
     def cause(self) -> Step | None:
@@ -161,14 +169,13 @@ def read_run(bench: Selection, trace_id: str | None = None) -> Run:
             grouped[row["span_id"] if row["span_id"] in known else steps[0].span_id].append(row)
         return dict(grouped)
 
-    verdict = read_verdict(whole, trace_id)
     return Run(
-        verdict,
+        read_verdict(whole, trace_id),
         steps,
         spans,
         events=by_span("events", "order by occurred_at"),
         findings=by_span("findings", "order by recovered"),
-        divergence=_divergence(whole, trace_id) if verdict.failure else None,
+        bench=whole,
     )
 
 
@@ -187,8 +194,3 @@ def example_run(bench: Selection) -> str:
 
 def _rows(bench: Selection, table: str, trace_id: str, order: str = "") -> list[Row]:
     return bench.arrow(f"select * from {table} where trace_id = ? {order}", [trace_id]).to_pylist()
-
-
-def _divergence(bench: Selection, trace_id: str) -> Row | None:
-    found = divergences(bench, f"trace_id = {literal(trace_id)}").dropna(subset="span_id")
-    return next(iter(pa.Table.from_pandas(found).to_pylist()), None)

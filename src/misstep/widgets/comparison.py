@@ -6,7 +6,6 @@ from typing import Any
 import traitlets
 
 from misstep.analyses.run_comparison import Pairing, pair_runs
-from misstep.analyses.run_text import as_text
 from misstep.charts.waterfall import render, stylesheet
 from misstep.store import Selection
 from misstep.widgets.panel import TEXT_LIMIT, Panel, Window
@@ -116,7 +115,7 @@ class Comparison(Panel):
         return regions
 
     def _still(self) -> dict[str, str]:
-        return {"text/html": self.to_html(), "text/plain": as_text(self.pairing.run, max_rows=60)}
+        return {"text/html": self.to_html(), "text/plain": repr(self)}
 
     def __repr__(self) -> str:
         return f"Comparison({self.trace_id!r}, {self.reference_id!r})"

@@ -16,7 +16,10 @@ function render({ model, el }) {
   root.tabIndex = 0;
   root.dataset.region = "frame";
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab takes "1" to mean "make this cell a heading"
-  el.append(root);
+  const hideStill = document.createElement("style");
+  const still = `.${model.get("_still_class")}`;
+  hideStill.textContent = `${still}, .jp-OutputArea-child:has(${still}):not(:has(.ms-panel)) { display: none; }`;
+  el.append(root, hideStill);
   const painted = new WeakMap();
   let revealed, requested, typing;
 

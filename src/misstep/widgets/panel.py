@@ -3,6 +3,7 @@
 So a browser holds one page of rows and one step's content, however large the run.
 """
 
+import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
@@ -10,6 +11,7 @@ from typing import Any, ClassVar
 
 import anywidget
 import traitlets
+from IPython.display import display
 
 from misstep.charts.waterfall import stylesheet
 from misstep.errors import MisstepError
@@ -50,6 +52,7 @@ class Panel(anywidget.AnyWidget):
     #: HTML by region, outer ones first. The browser replaces only those that changed, so typing is not disturbed.
     _regions = traitlets.Dict().tag(sync=True)
     _keys = traitlets.Dict().tag(sync=True)
+    _still_class = traitlets.Unicode().tag(sync=True)
 
     #: Key -> (action, value)
     KEYS: ClassVar[Mapping[str, tuple[str, Any]]] = {
@@ -67,7 +70,7 @@ class Panel(anywidget.AnyWidget):
         self._problem = ""
         self._fields: dict[str, str] = {}
         self._changes = 0
-        super().__init__(_keys=dict(self.KEYS))
+        super().__init__(_keys=dict(self.KEYS), _still_class=f"ms-still-{secrets.token_hex(6)}")
         self.on_msg(lambda _, message, __: self._act(**message))
 
     def _draw(self) -> dict[str, str]:
@@ -113,3 +116,15 @@ class Panel(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         return data | self._still(), metadata
+
+    def _ipython_display_(self) -> None:
+        """Show the widget, and after it the still view, which panel.js hides for as long as the widget is live.
+
+        As one output with both types it would be lost: JupyterLab shows only an error for a widget whose
+        kernel has gone.
+        """
+        live, _ = super()._repr_mimebundle_() or ({}, {})
+        still = self._still()
+        if "text/html" in still:
+            still["text/html"] = f'<div class="{self._still_class}">{still["text/html"]}</div>'
+        display(live | {"text/plain": repr(self)}, still, raw=True)
