@@ -127,11 +127,14 @@ def test_trace_text_and_notes_stay_text(awkward):
         assert "<script" not in html.lower() and "<img" not in html and "&lt;script&gt;" in html
 
 
-def test_a_saved_notebook_still_shows_the_run(native):
-    data, _ = Waterfall(native, "gave-up")._repr_mimebundle_()
+def test_a_saved_notebook_still_shows_the_run(native, monkeypatch):
+    outputs = []
+    monkeypatch.setattr("misstep.widgets.panel.display", lambda *bundles, raw: outputs.extend(bundles))
+    Waterfall(native, "gave-up")._ipython_display_()
+    live, data = outputs
     assert "root cause" in data["text/html"] and "data-action" not in data["text/html"]
     assert "ROOT CAUSE" in data["text/plain"]
-    assert "application/vnd.jupyter.widget-view+json" in data
+    assert "application/vnd.jupyter.widget-view+json" in live
 
 
 def test_a_label_from_the_waterfall(bench):

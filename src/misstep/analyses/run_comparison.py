@@ -40,6 +40,13 @@ class Pairing:
         """Which pair is the first divergence."""
         return next((place for place, pair in enumerate(self.pairs) if pair["first"]), None)
 
+    @property
+    def focus(self) -> int:
+        """Where to start reading: the first divergence, else the root cause, else the top."""
+        cause = self.run.cause
+        at_cause = (place for place, pair in enumerate(self.pairs) if cause and pair["span_id"] == cause.span_id)
+        return next(at_cause, 0) if self.first is None else self.first
+
     def decisive(self, place: int, fields: dict[str, list[Field]]) -> list[Field]:
         """Those of a pair's ``fields`` that make it a difference that matters. A fresh id differs, and is not one."""
         pair = self.pairs[place]

@@ -48,7 +48,12 @@ def as_html(run: Run, *, max_rows: int | None = 60, style: bool = True) -> str:
         style: Include `stylesheet`. A page with several runs can include it once instead.
     """
     body = render("charts/waterfall.html", "still", run, run.excerpt(max_rows), Axis(0, run.extent))
-    return f"<style>{stylesheet()}</style>{body}" if style else body
+    return styled(body) if style else body
+
+
+def styled(body: str, *extras: str) -> str:
+    """``body`` with its `stylesheet`, confined to it so that it cannot override the rest of the page."""
+    return f'<div class="ms-styled"><style>.ms-styled {{{stylesheet(*extras)}}}</style>{body}</div>'
 
 
 @functools.cache

@@ -6,7 +6,7 @@ from typing import Any
 import traitlets
 
 from misstep.analyses.run_comparison import Pairing, pair_runs
-from misstep.charts.waterfall import render, stylesheet
+from misstep.charts.waterfall import render, styled
 from misstep.store import Selection
 from misstep.widgets.panel import TEXT_LIMIT, Panel, Window
 
@@ -58,10 +58,10 @@ class Comparison(Panel):
 
     def to_html(self) -> str:
         """The comparison around its first divergence, as HTML that needs no script and no kernel."""
-        window, place = Window(), self.pairing.first or 0
+        window, place = Window(), self.pairing.focus
         window.centre(place)
         body = _part("still", self.pairing, window.rows(len(self.pairing.pairs)), place, TEXT_LIMIT)
-        return f"<style>{stylesheet('widgets/comparison.css')}</style>{body}"
+        return styled(body, "widgets/comparison.css")
 
     def _open(self, pairing: Pairing) -> None:
         with self._changing():
@@ -73,7 +73,7 @@ class Comparison(Panel):
                 " order by outcome = 'success' desc, started_at desc, trace_id limit ?",
                 [trace["task_id"], trace["suite"], trace["trace_id"], CHOICES],
             )
-            self.place = pairing.first or 0
+            self.place = pairing.focus
             self._reveal()
 
     @traitlets.validate("place")
