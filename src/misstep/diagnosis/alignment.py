@@ -103,18 +103,14 @@ class Alignment:
 
 def closest(run: Run, standard: Standard) -> Alignment:
     """The alignment with the reference that the run departs from least, and among those, latest."""
-    best, least = None, None
-    for reference in standard.references:
-        alignment = align(run, reference.run, standard)
+
+    def distance(alignment: Alignment) -> tuple[int, int, int]:
         harms = [pair.harm for pair in alignment.pairs]
-        first = alignment.first
-        distance = harms.count(Harm.SURE), -alignment.place(first).position if first else 0, harms.count(Harm.DOUBTFUL)
-        if least is None or distance < least:
-            best, least = alignment, distance
-        if not any(harms):
-            break
-    assert best is not None
-    return best
+        reached = alignment.place(alignment.first).position if alignment.first else 0
+        return harms.count(Harm.SURE), -reached, harms.count(Harm.DOUBTFUL)
+
+    alignments = [align(run, reference, standard) for reference in standard.nearest(run)]
+    return alignments[0] if len(alignments) == 1 else min(alignments, key=distance)
 
 
 def compare(run: Run, passing: Standard | None, expected: Standard | None) -> Alignment | None:

@@ -29,7 +29,6 @@ _DISPUTES = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
     {"key": _KEY, "position": COUNT, "category": TEXT, "evidence": TEXT, "confidence": REAL, "reference": TEXT}
 )
-_TAXONOMY = pa.Table.from_pylist([{"category": name, **entry._asdict()} for name, entry in CATEGORIES.items()])
 
 
 def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa.Table]:
@@ -51,8 +50,10 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     con.execute(_sql("cases"))
     reasonings = _reason(con, ask, Redactor.from_settings(settings))
     con.register("reasonings", reasonings)
-    con.register("taxonomy", _TAXONOMY)
-    con.execute(_sql("results"))
+    con.register(
+        "taxonomy", pa.Table.from_pylist([{"category": name, **entry._asdict()} for name, entry in CATEGORIES.items()])
+    )
+    con.execute(_sql("publish"))
 
     public = {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (TRACES, FINDINGS, FAILURES)}
     private = {name: ask(f"from stored.{name}") for name in ("exemplars", "habits", "toolsets")}
@@ -68,7 +69,12 @@ def _place_runs(con: duckdb.DuckDBPyConnection) -> None:
     con.execute(f"create schema stored; {_sql('tool_lists')}; {_sql('lots')}")
     con.register("suite_names", suites.name_lots(con))
     con.execute(_sql("placed"))
-    for name, source in (("spans", "main.spans"), ("sketches", "placed"), ("traces", "placed")):
+    for name, source in (
+        ("spans", "main.spans"),
+        ("calls", "main.calls"),
+        ("sketches", "placed"),
+        ("traces", "placed"),
+    ):
         con.execute(f"create view stored.{name} as from {source}")
 
 

@@ -9,7 +9,7 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from misstep.diagnosis.runs import Run, Step, read_runs
+from misstep.diagnosis.runs import Run, Runs, Step
 from misstep.diagnosis.taxonomy import CATEGORIES
 from misstep.engine import query
 from misstep.errors import SettingsError
@@ -151,7 +151,7 @@ def _call(functions: Sequence[Detector], con: duckdb.DuckDBPyConnection) -> pa.T
     steps = """select trace_id, span_id, position, kind, coalesce(tool, name, kind), status is not distinct from 'error',
         input, output, version, try_cast(attributes ->> '/tool.side_effect' as boolean), error_message, attributes from spans"""
     rows: list[dict[str, Any]] = []
-    for run in read_runs(query(con, steps)):
+    for run in Runs(query(con, steps)).values():
         for function in functions:
             try:
                 found = function(run) or ()

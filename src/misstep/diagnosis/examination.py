@@ -1,11 +1,10 @@
 """Stage 2: all that can be told from each run by itself, for a group of whole runs at once.
 
-A built-in detector is one file in ``detectors/``. It reads the tables of ``sql/steps.sql`` and selects rows for
-``noticed``, whose columns are explained there.
+A built-in detector is one file in ``detectors/``. It reads the tables of `frames` and of ``sql/workspace.sql``, and
+selects rows for ``noticed``, whose columns are explained there.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 import duckdb
 import numpy as np
@@ -13,15 +12,40 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.diagnosis import custom, tasks, values, vocabulary
+from misstep.diagnosis.frames import Frames
+from misstep.diagnosis.runs import expected_calls
 from misstep.engine import query
 from misstep.settings import Settings
-from misstep.sqltext import literal, sql_file
-from misstep.tables import SPANS, TEXT, with_columns
+from misstep.sqltext import sql_file
+from misstep.tables import COUNT, SPANS, TEXT, with_columns
 
-#: In order: a detector may read what those before it noticed. ``limits`` follows, once the endings are known.
-_DETECTORS = (
-    "errors", "arguments", "loops", "results", "duplicates", "denials", "answers", "context", "crashed_graders",
-)  # fmt: skip
+#: In order, since a detector may read what those before it noticed. Each runs only if its condition finds a row:
+#: most of a small load's time would otherwise go on planning queries that select nothing.
+_DETECTORS = {
+    "errors": "errors",
+    "arguments": "origins where origin = 'nowhere'",
+    "loops": "calls where times >= 3",
+    "results": "calls",
+    "duplicates": "calls where times >= 2 and role <> 'read'",
+    "denials": "gates",
+    "answers": "answers",
+    "context": "steps",
+    "crashed_graders": "verdicts where crash is not null",
+}
+#: The columns of ``calls`` that are stored, for comparing results across runs and for counting moves and retries.
+_STORED_CALLS = (
+    "tool",
+    "role",
+    "side_effect",
+    "failed",
+    "empty",
+    "retry",
+    "previous",
+    "new_move",
+    "first_success",
+    "shape",
+)
+_CHANGES = pa.schema({"run": COUNT, "text": COUNT, "tool": TEXT, "input": TEXT})
 
 
 def examine(
@@ -45,76 +69,111 @@ def examine(
     Returns:
         ``runs`` completed, and three private tables for `conclude`: ``signs`` (anomalies), ``calls`` and ``sketches``.
     """
-    with _workspace(spans, events, runs, con) as work:
-        _notice(work)
+    frames = Frames(spans, runs, con)
+    with con.cursor() as work:  # its temporary tables go when it closes
+        _prepare(work, frames, events)
+        for name, condition in _DETECTORS.items():
+            _detect(work, name, condition)
         if detectors or "detectors" in settings.values:
+            for name, table in (("spans", spans.select(SPANS.names)), ("events", events), ("traces", runs)):
+                work.register(name, table)
             work.register("found", custom.detect(work, settings, detectors))
             work.execute(_sql("found"))
+        work.register("finals", frames.finals())
         work.execute(f"create temp table endings as {_sql('endings')}")
-        _detect(work, "limits")
+        _detect(work, "limits", "endings where ending in ('limit', 'refusal') and not explained")
 
-        outcomes, openings = query(work, _sql("outcomes")), query(work, _sql("openings"))
-        signs, calls, sketches = (query(work, _sql(name)) for name in ("signs", "calls", "sketches"))
+        outcomes = query(work, _sql("outcomes"))
+        noticed = query(work, "from noticed order by row, category, evidence")
+        sketches = query(work, _sql("sketches"), **_expectations(frames))
 
-    unnamed = pc.is_null(runs["task_id"])
-    requests = tasks.opening_requests(openings, spans["input"], wanted=unnamed)
+    requests = tasks.opening_requests(frames, unnamed := pc.is_null(runs["task_id"]))
     task_id = pc.coalesce(runs["task_id"], tasks.task_ids(pc.if_else(unnamed, requests, None)))
-    calls = with_columns(calls.drop_columns("structure"), shape=_each(values.shape, calls["structure"]))
+    verdict = pc.coalesce(outcomes["verdict_row"], frames.landmarks["root"], frames.landmarks["first_row"])
     return {
-        "runs": with_columns(runs, task_id=task_id, **{name: outcomes[name] for name in outcomes.column_names}),
-        "signs": _located(signs, spans),
-        "calls": _located(calls, spans),
-        "sketches": with_columns(sketches, family=tasks.families(requests), prompt=openings["prompt"]),
+        "runs": with_columns(
+            runs, task_id=task_id, **{name: outcomes[name] for name in ("outcome", "outcome_source", "stop_reason")}
+        ),
+        "signs": _signs(noticed, spans, frames),
+        "calls": _calls(frames, spans),
+        "sketches": with_columns(
+            sketches,
+            trace_id=runs["trace_id"],
+            ending=outcomes["ending"],
+            verdict_position=spans["position"].take(verdict),
+            family=tasks.families(requests),
+            prompt=tasks.prompts(frames),
+        ),
     }
-
-
-@contextmanager
-def _workspace(
-    spans: pa.Table, events: pa.Table, runs: pa.Table, con: duckdb.DuckDBPyConnection
-) -> Iterator[duckdb.DuckDBPyConnection]:
-    """A connection of its own with the tables of ``steps.sql``, so that they all go when it closes."""
-    row = np.arange(len(spans))
-    run = np.cumsum(spans["position"].to_numpy() == 0) - 1
-    turn = np.maximum.accumulate(np.where(pc.equal(spans["kind"], "model").to_numpy(), row, -1))
-    tools = pc.unique(pc.coalesce(spans["tool"], spans["name"]).filter(pc.equal(spans["kind"], "tool"))).drop_null()
-    tables = {
-        "spans": spans.select(SPANS.names),
-        "events": events,
-        "traces": runs,
-        "numbered": with_columns(spans, run=pa.array(run), row=pa.array(row), turn=pa.array(turn)),
-        "numbered_events": with_columns(events, place=pa.array(np.arange(len(events)))),
-        "numbered_runs": with_columns(runs, run=pa.array(np.arange(len(runs)))),
-        "roles": pa.table({"tool": tools, "role": _each(vocabulary.role, tools)}),
-    }
-    with con.cursor() as work:
-        for name, table in tables.items():
-            work.register(name, table)
-        work.execute(f"set variable greeting = {literal(tasks.GREETING)}; {_sql('steps')}")
-        yield work
-
-
-def _notice(work: duckdb.DuckDBPyConnection) -> None:
-    errors = query(work, _sql("errors"))
-    work.register("read_errors", with_columns(errors, reading=_each(vocabulary.read_error, errors["clue"])))
-    work.execute("create temp table errors as from read_errors")
-    for table in ("origins", "verdicts"):
-        work.execute(f"create temp table {table} as {_sql(table)}")
-    for detector in _DETECTORS:
-        _detect(work, detector)
-
-
-def _detect(work: duckdb.DuckDBPyConnection, detector: str) -> None:
-    work.execute(f"insert into noticed by name ({sql_file(__package__, f'detectors/{detector}.sql')}\n)")
 
 
 def _sql(name: str) -> str:
     return sql_file(__package__, f"sql/{name}.sql")
 
 
-def _each(function: Callable[[str], str], texts: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """``function`` of every text, worked out once for each distinct one."""
-    distinct = pc.unique(texts).drop_null()
-    return pa.array(map(function, distinct.to_pylist()), TEXT).take(pc.index_in(texts, distinct))
+def _prepare(work: duckdb.DuckDBPyConnection, frames: Frames, events: pa.Table) -> None:
+    for name in ("steps", "calls", "errors", "landmarks"):
+        work.register(name, getattr(frames, name))
+    work.register("answers", frames.answers())
+    work.register("graders", frames.steps.filter(frames.is_kind("eval")))
+    work.register("guards", frames.steps.filter(frames.is_kind("guardrail", "approval")))
+    work.register("numbered_events", with_columns(events, place=pa.array(np.arange(len(events)))))
+    work.execute(_sql("workspace"))
+    for table in ("gates", "doubts", "verdicts"):
+        work.execute(f"create temp table {table} as {_sql(table)}")
+    if _any(work, "doubts"):
+        work.execute(f"insert into origins {_sql('origins')}")
+
+
+def _any(work: duckdb.DuckDBPyConnection, rows: str) -> bool:
+    return bool(work.execute(f"select 1 from {rows} limit 1").fetchall())
+
+
+def _detect(work: duckdb.DuckDBPyConnection, detector: str, condition: str) -> None:
+    if _any(work, condition):
+        work.execute(f"insert into noticed by name ({sql_file(__package__, f'detectors/{detector}.sql')}\n)")
+
+
+def _expectations(frames: Frames) -> dict[str, pa.Table]:
+    """The runs whose grader expected actions, and the changes among those. ``text`` numbers the distinct lists."""
+    graders = frames.steps.select(["run", "input"]).filter(frames.is_kind("eval"))
+    stating = graders.filter(pc.match_substring(graders["input"], '"expected_actions"'))
+    latest = stating.group_by("run", use_threads=False).aggregate([("input", "last")])
+    texts = latest["input_last"].combine_chunks().dictionary_encode()
+    changes = [
+        {"text": number, "tool": call.name, "input": call.input}
+        for number, text in enumerate(texts.dictionary.to_pylist())
+        for call in expected_calls(values.decode(text)) or ()
+        if vocabulary.role(call.name) not in ("read", "handoff")
+    ]
+    return {
+        "expectations": pa.table({"run": latest["run"], "text": texts.indices}),
+        "expected_changes": pa.Table.from_pylist(changes, _CHANGES),
+    }
+
+
+def _signs(noticed: pa.Table, spans: pa.Table, frames: Frames) -> pa.Table:
+    """``noticed`` by span, with the ``step`` that each row is on and the position of the span to blame."""
+    steps = frames.steps.select(["kind", "label"]).take(noticed["row"])
+    return with_columns(
+        _located(noticed, spans).drop_columns("cause"),
+        step=pc.if_else(pc.is_in(steps["kind"], pa.array(["tool", "retrieval"])), steps["label"], steps["kind"]),
+        cause_position=spans["position"].take(pc.coalesce(noticed["cause"], noticed["row"])),
+    )
+
+
+def _calls(frames: Frames, spans: pa.Table) -> pa.Table:
+    """One row per call, without its text. ``age_s`` is how old its result said that its data was."""
+    calls, errors = frames.calls, frames.errors
+    timeouts = errors["row"].filter(pc.equal(errors["reading"], "timeout")).combine_chunks()
+    age_s = pc.coalesce(
+        pc.divide(pc.subtract(calls["start_ms"], calls["as_of_ms"]).cast(pa.float64()), 1000), calls["age_s"]
+    )
+    return with_columns(
+        _located(calls.select(["row", *_STORED_CALLS]), spans),
+        timed_out=pc.is_in(calls["row"], timeouts),
+        age_s=pc.if_else(pc.equal(calls["role"], "read"), age_s, None),
+    )
 
 
 def _located(rows: pa.Table, spans: pa.Table) -> pa.Table:

@@ -1,5 +1,6 @@
 """Fetching runs from a store, each with the passing runs that it is best compared with."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -8,7 +9,7 @@ import msgspec
 import pyarrow as pa
 
 from misstep.diagnosis.habits import Habits
-from misstep.diagnosis.runs import Run, read_runs
+from misstep.diagnosis.runs import Run, Runs
 from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.sqltext import literal, sql_file
 from misstep.tables import TEXT
@@ -31,15 +32,11 @@ class Subject(NamedTuple):
     known: Habits
 
 
-def fetch(ask: Ask, trace_ids: Iterable[str]) -> dict[str | None, Run]:
+def fetch(ask: Ask, trace_ids: Iterable[str]) -> Runs:
     ids = sorted(set(trace_ids))
-    if not ids:
-        return {}
-    chosen = f"trace_id in {literal(ids)[1:-1].join('()')}" if len(ids) <= _FEW else "trace_id in (from wanted)"
-    spans = ask(sql_file(__package__, "sql/runs.sql").replace("$chosen", chosen), wanted=_ids(ids))
-    return {
-        run.trace_id: run for run in read_runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
-    }
+    spelt_out = "(" + ", ".join(map(literal, ids or [None])) + ")" if len(ids) <= _FEW else "(from wanted)"
+    spans = ask(sql_file(__package__, "sql/runs.sql").replace("$chosen", spelt_out), wanted=_ids(ids))
+    return Runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
 
 
 def stream(ask: Ask, trace_ids: Sequence[str]) -> Iterator[Run]:
@@ -61,20 +58,17 @@ def stored_habits(ask: Ask) -> dict[str, Habits]:
 def subjects(ask: Ask, assigned: pa.Table) -> Iterator[Subject]:
     """The runs of an assignment, in its order. Neighbours that have the same references share one standard."""
     known = stored_habits(ask)
+    columns = assigned.select(["trace_id", "suite", "scope", "reference_ids", "copies", "support"])
     for start in range(0, len(assigned), _BATCH):
-        rows = (
-            assigned.slice(start, _BATCH).select(["trace_id", "suite", "scope", "reference_ids", "copies"]).to_pylist()
-        )
-        runs = fetch(ask, (each for row in rows for each in (row["trace_id"], *(row["reference_ids"] or ()))))
-        shared, standard = None, None
-        for row in rows:
-            if (key := (row["suite"], row["scope"], row["reference_ids"], row["copies"])) != shared:
-                shared, standard = key, None
-                if row["scope"]:
-                    references = [Reference(runs[each], copies) for each, copies in zip(*key[2:], strict=True)]
-                    sort = SAME_TASK if row["scope"] == "task" else SIMILAR
-                    standard = Standard(sort, references, known[row["suite"]], alike=row["scope"] != "tools")
-            yield Subject(runs[row["trace_id"]], standard, known[row["suite"]])
+        rows = list(zip(*columns.slice(start, _BATCH).to_pydict().values(), strict=True))
+        runs = fetch(ask, (each for trace_id, _, _, ids, *_ in rows for each in (trace_id, *(ids or ()))))
+        for (suite, scope, ids, copies, support), alike in itertools.groupby(rows, key=lambda row: row[1:]):
+            standard = None
+            if scope:
+                references = list(map(Reference, map(runs.__getitem__, ids), copies))
+                sort = SAME_TASK if scope == "task" else SIMILAR
+                standard = Standard(sort, references, known[suite], support=support, alike=scope != "tools")
+            yield from (Subject(runs[trace_id], standard, known[suite]) for trace_id, *_ in alike)
 
 
 def _ids(trace_ids: Iterable[str]) -> pa.Table:

@@ -1,16 +1,17 @@
 """One run as Python objects, for the reasoning that does not fit in SQL and for users' own detectors."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misstep.diagnosis import values, vocabulary
 from misstep.messages import parse_messages
+from misstep.readers.raw import as_text
 
 #: Kinds of span that act on the world or ask leave to, and so take part in alignment.
 ACTIONS = ("tool", "retrieval", "approval", "guardrail")
@@ -122,15 +123,36 @@ class Run:
         return next((value for value in stated if isinstance(value, dict)), {})
 
 
-#: The columns that `read_runs` takes: `trace_id`, and then the fields of a step.
-COLUMNS = ("trace_id", *Step.__slots__)
+def expected_calls(expectation: Any) -> list[Step] | None:
+    """A grader's ``expected_actions`` as calls, or None if it recorded none. An empty list expects nothing to be done."""
+    actions = expectation.get("expected_actions") if isinstance(expectation, dict) else None
+    if not isinstance(actions, list):
+        return None
+    calls = []
+    for position, action in enumerate(actions):
+        stated = action if isinstance(action, dict) else {"name": action}
+        calls.append(Step(None, position, "tool", str(stated.get("name")), input=as_text(stated.get("arguments"))))
+    return calls
 
 
-def read_runs(spans: pa.Table) -> Iterator[Run]:
-    """The runs in a table that is sorted by run and position, and whose columns are the first so many of `COLUMNS`."""
-    batches = spans.to_batches(max_chunksize=8192)
-    rows = itertools.chain.from_iterable(
-        zip(*(column.to_pylist() for column in batch.columns), strict=True) for batch in batches
-    )
-    for trace_id, members in itertools.groupby(rows, key=lambda row: row[0]):
-        yield Run(trace_id, [Step(*row[1:]) for row in members])
+class Runs(Mapping[str, Run]):
+    """The runs in a table of spans, by trace id. Each is built when it is asked for, so few are alive at once.
+
+    The table is sorted by run and position. Its columns are ``trace_id``, then the first so many fields of a `Step`.
+    """
+
+    def __init__(self, spans: pa.Table) -> None:
+        runs = pc.run_end_encode(spans["trace_id"].combine_chunks())
+        ends = runs.run_ends.to_pylist()
+        self._slices = dict(zip(runs.values.to_pylist(), map(slice, [0, *ends], ends), strict=True))
+        self._columns = [column.to_pylist() for column in spans.columns[1:]]
+
+    def __getitem__(self, trace_id: str) -> Run:
+        rows = self._slices[trace_id]
+        return Run(trace_id, list(map(Step, *(column[rows] for column in self._columns))))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._slices)
+
+    def __len__(self) -> int:
+        return len(self._slices)

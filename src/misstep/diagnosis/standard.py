@@ -6,11 +6,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-import msgspec
-
 from misstep.diagnosis import habits, values, vocabulary
 from misstep.diagnosis.habits import Habit, Habits
-from misstep.diagnosis.runs import Run, Step
+from misstep.diagnosis.runs import Run, Step, expected_calls
 
 SAME_TASK, EXPECTED, SIMILAR, CHOSEN = "same task", "expected actions", "similar task", "chosen run"
 
@@ -35,32 +33,26 @@ class Reference(NamedTuple):
 class Standard:
     """References of one sort, with the habits of their suite. It is shared by all runs that have these references."""
 
-    def __init__(self, sort: str, references: Sequence[Reference], known: Habits, *, alike: bool = True) -> None:
+    def __init__(
+        self, sort: str, references: Sequence[Reference], known: Habits, *, support: int = 1, alike: bool = True
+    ) -> None:
         self.sort, self.references, self.known = sort, references, known
         #: False where the references merely use similar tools, and may have been asked something else.
         self.alike = alike
-        #: How many passing runs stand behind the references.
-        self.support = sum(reference.copies for reference in references)
+        #: How many passing runs the references were picked from, counted up to a few.
+        self.support = support
         self._runs = [reference.run for reference in references for _ in range(min(reference.copies, 2))]
         self._tokens: dict[tuple[str, str | None], Token] = {}
 
     @classmethod
     def expected(cls, run: Run, known: Habits) -> "Standard | None":
         """The actions that the run's grader expected, if they were recorded."""
-        actions = run.expectation.get("expected_actions")
-        if not isinstance(actions, list):
+        steps = expected_calls(run.expectation)
+        if steps is None:
             return None
         hints = {call.name: call.side_effect for call in run.calls}
-        steps = []
-        for position, action in enumerate(actions):
-            stated = action if isinstance(action, dict) else {"name": action}
-            name, arguments = str(stated.get("name")), stated.get("arguments")
-            text = (
-                arguments
-                if arguments is None or isinstance(arguments, str)
-                else msgspec.json.encode(arguments).decode()
-            )
-            steps.append(Step(None, position, "tool", name, input=text, side_effect=hints.get(name)))
+        for step in steps:
+            step.side_effect = hints.get(step.name)
         return cls(EXPECTED, [Reference(Run(None, steps))], known)
 
     def habit(self, tool: str) -> Habit:
@@ -96,9 +88,9 @@ class Standard:
         if habit.optional:
             return Harm.DOUBTFUL if self.support >= 3 else Harm.NONE
         is_gate = call.kind in ("approval", "guardrail") or vocabulary.is_check(call.name)
-        if self.alike and (is_gate or role == "unknown" or self.support >= 4 or (habit.essential and self._once(call))):
-            return Harm.SURE
-        return Harm.DOUBTFUL
+        # In a conversation the user can say what would otherwise have to be looked up.
+        is_routine = (self.support >= 4 or habit.essential) and not self.references[0].run.is_conversation
+        return Harm.SURE if self.alike and (is_gate or is_routine or role == "unknown") else Harm.DOUBTFUL
 
     def extra(self, call: Step) -> Harm:
         """How much it matters that a run made this call, which its reference did not."""
@@ -137,11 +129,15 @@ class Standard:
             order.index(first.name) < order.index(second.name) for order in orders
         )
 
+    def nearest(self, run: Run) -> list[Run]:
+        """The references worth aligning with: of those that agree on all that matters, the one most like ``run``."""
+        if len(self.references) == 1:
+            return [self.references[0].run]
+        ours = set(map(self.token, run.successes))
+        return [min(group, key=lambda member: len(ours ^ member[1]))[0] for group in self._ways]
+
     def uses(self, tool: str) -> bool:
         return any(tool in reference.run.tools for reference in self.references)
-
-    def _once(self, call: Step) -> bool:
-        return all(reference.run.tools[call.name] == 1 for reference in self.references)
 
     @cached_property
     def _argument_spread(self) -> dict[tuple[str, str], bool]:
@@ -168,6 +164,15 @@ class Standard:
     @cached_property
     def _token_sets(self) -> list[set[Token]]:
         return [set(map(self.token, reference.run.successes)) for reference in self.references]
+
+    @cached_property
+    def _ways(self) -> list[list[tuple[Run, set[Token]]]]:
+        """The references with their tokens, grouped by the changes that they make."""
+        groups = defaultdict(list)
+        for reference, tokens in zip(self.references, self._token_sets, strict=True):
+            changes = (self.token(call) for call in reference.run.successes if call.role != "read")
+            groups[tuple(sorted(changes))].append((reference.run, tokens))
+        return list(groups.values())
 
     @cached_property
     def _tokens_of_all(self) -> set[Token]:

@@ -3,55 +3,64 @@
 import hashlib
 import re
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.diagnosis.frames import Column, Frames, each
 from misstep.messages import parse_messages
-from misstep.tables import TEXT
+from misstep.readers.transcript import ROOT as CHAT_ROOT
 
-#: A whole message that asks for nothing. The syntax is common to Python and DuckDB.
-GREETING = (
-    r"(?i)(?:hi|hello|hey|hiya|there|greetings|good (?:morning|afternoon|evening|day)|how are you|today"
+#: A whole message that asks for nothing. The syntax is common to Python and Arrow.
+_GREETING = (
+    r"(?i:hi|hello|hey|hiya|there|greetings|good (?:morning|afternoon|evening|day)|how are you|today"
     r"|hola|bonjour|hallo|你好|您好|在吗|こんにちは|[\s!,.?~！，。？👋])*"
 )
-_PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[^\s\p{Han}]*\d[^\s\p{Han}]*"
+_PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[!-~]*\d[!-~]*"
 
 
 def latest_request(text: str | None) -> str | None:
     """The user's last words in a prompt: the request that the run set out to serve."""
     said = (message.text for message in reversed(parse_messages(text, "user")) if message.role == "user")
-    return next((text for text in said if len(text) >= 60 or not re.fullmatch(GREETING, text)), None)
+    return next((text for text in said if len(text) >= 60 or not re.fullmatch(_GREETING, text)), None)
 
 
-def opening_requests(openings: pa.Table, inputs: pa.ChunkedArray, wanted: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Each run's request: its user's first turn, else the root's input, else that of its first model call.
+def opening_requests(frames: Frames, wanted: Column) -> Column:
+    """Each run's request: its user's first turn that is no greeting, else the root's input, else its first prompt.
 
     Prompts are parsed only for the runs that are ``wanted``, and each distinct one once.
     """
-    root = openings["root_input"]
+    turns = frames.steps.select(["run", "input"]).filter(frames.is_kind("user"))
+    asking = turns.filter(pc.invert(pc.match_substring_regex(turns["input"], f"^{_GREETING}$")))
+    said = asking["input"].take(pc.index_in(frames.landmarks["run"], asking["run"].combine_chunks()))
+
+    root = frames.at("root", "input")["input"]
     # A structured root input tends to hold ids of the run as well, so the prompt is the better witness.
     plain_root = pc.if_else(pc.starts_with(root, "{"), None, root)
-    recorded = pc.coalesce(plain_root, inputs.take(openings["first_model"]), root)
-    unread = (
-        pc.if_else(pc.and_(wanted, pc.is_null(openings["said"])), recorded, None).combine_chunks().dictionary_encode()
-    )
-    parsed = pa.array(map(latest_request, unread.dictionary.to_pylist()), TEXT)
-    return pc.coalesce(openings["said"], parsed.take(unread.indices))
+    recorded = pc.coalesce(plain_root, frames.at("first_model", "input")["input"], root)
+    unread = pc.if_else(pc.and_(wanted, frames.landmarks["first_user"].is_null()), recorded, None)
+    return pc.coalesce(said, each(latest_request, unread))
 
 
-def task_ids(requests: pa.ChunkedArray) -> pa.Array:
+def prompts(frames: Frames) -> Column:
+    """For each run, a digest of how its system prompt starts, which names the application; else the empty string.
+
+    A chat log keeps that prompt on its root, where other recorders keep the request.
+    """
+    root = frames.at("root", "span_id", "input")
+    start = pc.utf8_slice_codeunits(pc.if_else(pc.equal(root["span_id"], CHAT_ROOT), root["input"], None), 0, 60)
+    return pc.fill_null(each(lambda text: _digest(re.sub(r"\d+", "", text)), start), "")
+
+
+def task_ids(requests: Column) -> Column:
     """One id for requests that differ only in case and spacing."""
-    return _digests(requests, "request-")
+    return each(lambda request: f"request-{_digest(request)}", requests)
 
 
-def families(requests: pa.ChunkedArray) -> pa.Array:
+def families(requests: Column) -> Column:
     """One id for requests that differ only in their ids, numbers and personal details."""
-    distinct = requests.combine_chunks().dictionary_encode()
-    masked = pc.replace_substring_regex(pc.utf8_slice_codeunits(distinct.dictionary, 0, 400), _PARTICULARS, "#")
-    return _digests(pa.chunked_array([masked]), "").take(distinct.indices)
+    distinct = pc.unique(requests).drop_null()
+    masked = pc.replace_substring_regex(pc.utf8_slice_codeunits(distinct, 0, 200), _PARTICULARS, "#")
+    return each(_digest, masked).take(pc.index_in(requests, distinct))
 
 
-def _digests(texts: pa.ChunkedArray, prefix: str) -> pa.Array:
-    distinct = texts.combine_chunks().dictionary_encode()
-    plain = (" ".join(text.lower().split()).encode() for text in distinct.dictionary.to_pylist())
-    return pa.array((prefix + hashlib.sha256(text).hexdigest()[:12] for text in plain), TEXT).take(distinct.indices)
+def _digest(text: str) -> str:
+    return hashlib.sha256(" ".join(text.lower().split()).encode()).hexdigest()[:12]

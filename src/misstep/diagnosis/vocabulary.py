@@ -2,7 +2,7 @@
 
 import functools
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Role = Literal["read", "write", "message", "handoff", "unknown"]
 
@@ -88,8 +88,6 @@ def claims_success(reply: str | None) -> bool:
 NOT_FOUND, REFUSED = "not_found", "refused"
 #: An exception that is control flow: the run stopped on purpose, to go on later.
 INTERRUPT = "interrupt"
-#: Errors that say nothing about the call, so that the same call may well succeed later.
-TRANSIENT = ("timeout", "rate_limit", "outage")
 
 # The first match wins, so the specific comes before the general. A status code reads as `http 503`.
 _ERRORS = {
@@ -128,11 +126,58 @@ _ERRORS = {
     r"|parameter|\bmust\b|should|cannot|can t|not (allowed|permitted|available|eligible|enough|valid|supported)"
     r"|insufficient|exceed|does not (match|add)|mismatch|already|out of (range|stock)|too (large|long|many|late)|无效",
 }
-_ERROR_PATTERNS = {reading: re.compile(pattern) for reading, pattern in _ERRORS.items()}
+_STATUS_CODE = re.compile(r"(?i)(?:^|http\w*|status|code|error|returned)\W{0,4}([45]\d\d)\b")
+_MASKS = (
+    (re.compile(r"<([a-z_]+):[0-9a-f]{16}>"), r"<\1>"),
+    (re.compile(r"(?<![\w#-])\d+([.,:]\d+)*(ms|s)?\b", re.ASCII), "<n>"),
+    (re.compile(r"(?<![\w#-])[\w#-]*\d[\w-]*", re.ASCII), "<id>"),
+)
+
+
+class Error(NamedTuple):
+    #: Type and message on one short line.
+    text: str
+    #: The same with ids and numbers masked.
+    template: str
+    #: The category that it points at, or one of the readings above.
+    reading: str
 
 
 @functools.lru_cache(maxsize=4096)
-def read_error(text: str) -> str:
-    """The category that an error's type, status code and message point at, or one of the readings above."""
-    plain = " ".join(words(text))
-    return next((reading for reading, pattern in _ERROR_PATTERNS.items() if pattern.search(plain)), "tool_error")
+def read_error(kind: str | None, message: str | None, status_code: str | None = None) -> Error:
+    message = (message or "").strip()
+    # A traceback ends on its message, unless the recorder put the message first.
+    message = message.rpartition("\n")[2] if message.startswith("Traceback") else message.partition("Traceback (")[0]
+    named = kind if kind and kind != "tool_error" and kind not in message[:200] else None
+    text = " ".join(": ".join(filter(None, (named, message[:400]))).split())
+    text = (text if len(text) <= 200 else text[:199] + "…") or "no message was recorded"
+    template = text
+    for pattern, mask in _MASKS:
+        template = pattern.sub(mask, template)
+    code = match[1] if (match := _STATUS_CODE.search(text)) else status_code
+    return Error(text, template, _reading(f"http {code} {template}" if code else template))
+
+
+@functools.lru_cache(maxsize=4096)
+def _reading(template: str) -> str:
+    plain = " ".join(words(template))
+    return next((reading for reading, pattern in _ERRORS.items() if re.search(pattern, plain)), "tool_error")
+
+
+_ENDINGS = (
+    (
+        r"interrupt|pause|await|waiting|pending|suspend|(requires|needs|input) (action|approval|input|required)",
+        "paused",
+    ),
+    (r"max (turn|step|iter|token|output)|(?<!rate )limit|length|too many|budget", "limit"),
+    (r"error|fail|crash|exception|time ?out|timed out|rate limit", "error"),
+    (r"refus|content filter|safety", "refusal"),
+    (r"incomplete|running|in progress|cancel|abort", "unfinished"),
+    (r"^(tool|function) (use|call)", "calling"),
+)
+
+
+def read_ending(reason: str) -> str:
+    """What a stop or finish reason says: paused, limit, error, refusal, unfinished, calling (a tool) or normal."""
+    plain = " ".join(words(reason))
+    return next((ending for pattern, ending in _ENDINGS if re.search(pattern, plain)), "normal")

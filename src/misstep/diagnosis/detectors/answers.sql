@@ -1,29 +1,26 @@
 -- A final answer that the run's own calls do not bear out: it claims an action that never took place,
 -- or cites a source that was never retrieved.
-with answers as (
-    select run, row, output
-    from steps semi join (select last_reply as row from landmarks where last_reply > coalesce(last_call, -1)) using (row)
-    where output is not null
-),
-claims as (
-    select
-        run, row,
-        regexp_extract(output, '(?i)\b(?:(?:has|have) (?:now )?been|I have|I.ve|is now|was|successfully) (?:successfully |now )?([a-z]{3,}ed|sent|paid)\b') as claim,
-        lower(regexp_extract(claim, '(\w+)$', 1)) as verb,
-        case verb when 'sent' then 'send' when 'paid' then 'pay' else regexp_replace(verb, '(l|p|t|i)?ed$', '') end as stem
-    from answers
-    -- Only a run that changed nothing can be caught out by its words alone.
-    where run not in (select run from calls where role <> 'read' and not failed)
-        and not regexp_matches(output, '(?i)sorry|unable|unfortunately|cannot|can.t|could ?n.t|could not|\bnot\b|n.t\b|already|failed')
-        and claim <> ''
+with claims as (
+    select run, row, claim, verb, case verb when 'sent' then 'send' when 'paid' then 'pay' else regexp_replace(verb, '(l|p|t|i)?ed$', '') end as stem
+    from (
+        select run, row, claim, lower(split_part(claim, ' ', -1)) as verb
+        from (
+            -- Only a run that changed nothing can be caught out by its words alone.
+            select run, row, output, regexp_extract(
+                output, '\b(?:(?:has|have) (?:now )?been|I have|I.ve|is now|was|[sS]uccessfully) (?:successfully |now )?([a-z]{3,}ed|sent|paid)\b'
+            ) as claim
+            from answers
+            where not changed and regexp_matches(output, '(?:been|I have|I.ve|now|was|uccessfully) (?:[a-z]+ed|sent|paid)')
+        )
+        where claim <> '' and not regexp_matches(output, '(?i)sorry|unable|unfortunately|cannot|\bnot\b|n.t\b|already|failed')
+    )
 ),
 citations as (
     select run, row, unnest(list_distinct(regexp_extract_all(
         output, '(?i)(?:\[|\b(?:sources?|see|per|according to|cites?):? )([a-z]+[-_:#/][\w./#-]*\d\w*|https?://[\w./#?=&%-]+\w)', 1
     ))) as source
     from answers
-    where run in (select run from calls where role = 'read' group by run having bool_and(failed or output is not null))
-        and regexp_matches(output, '\[[a-zA-Z]+[-_:#/]|(?i:sources?:?|see|per|according to|cites?) (?:[a-zA-Z]+[-_:#/])')
+    where regexp_matches(output, '\[[a-zA-Z]+[-_:#/]|(?i:sources?:?|see|per|according to|cites?) (?:[a-zA-Z]+[-_:#/])')
 )
 select
     row,
@@ -41,7 +38,7 @@ where not exists (
 union all
 select row, 'unsupported_citation', false, format('The answer cites {}, which nothing had retrieved.', min(source)), 0.8, null, true
 from citations
-where not exists (
+where run in (select run from calls where role = 'read' group by run having bool_and(failed or result is not null)) and not exists (
     from steps as earlier
     where earlier.run = citations.run and earlier.kind not in ('model', 'eval', 'plan')
         and contains(lower(if(kind in ('user', 'agent'), input, concat(output, attributes))), lower(source))

@@ -9,5 +9,5 @@ from (
     select row from happenings
     where regexp_matches(type, '(context|history|prompt|messages?).*(truncat|trim|cut|overflow|drop|compact)|^compact')
     union
-    select row from steps where kind = 'model' and regexp_matches(attributes, '(?i)truncated\w*":(true|[1-9])')
+    select row from steps where kind = 'model' and regexp_matches(attributes, 'truncated\w*":(true|[1-9])')
 )

@@ -1,27 +1,16 @@
 -- A guardrail, an approver or a permission check that said no, and any action that went ahead all the same.
-with gates as (
-    select step.run, step.row, kind, label, step.failed, reading, errors.text as error,
-        lower(concat_ws(' ', input, output, attributes)) as text, output
-    from steps as step left join errors using (row)
-    where kind in ('guardrail', 'approval') or reading = 'request_denied' or (
-        kind = 'tool' and label in (select tool from roles where regexp_matches(tool, '(?i)approv|permi|authori|polic|guard|eligib'))
-    )
-    union all
-    select run, row, 'approval', type, false, null, null, lower(concat_ws(' ', attributes)), regexp_extract(type, '[a-z]+$')
-    from happenings where regexp_matches(type, 'approval|guardrail|permission') and not contains(type, 'request')
-),
-decisions as (
+with decisions as (
     select
-        *,
-        coalesce(regexp_matches(lower(output), '^(time.?out|timed.out|expired)\b') or regexp_matches(text, '": ?"(time.?out|timed.out|expired)"'), false) as expired,
+        gates.*, errors.text as error,
+        coalesce(regexp_matches(lower(said), '^(time.?out|timed.out|expired)\b') or regexp_matches(gates.text, '": ?"(time.?out|timed.out|expired)"'), false) as expired,
         coalesce(
             if(kind in ('guardrail', 'approval'), failed and reading not in ('timeout', 'rate_limit', 'outage', 'interrupt'), reading = 'request_denied')
-            or regexp_matches(lower(output), '^(denied|deny|rejected|declined|blocked|block)\b')
-            or regexp_matches(text, '(approved|allowed|authori[sz]ed|granted|permitted|passed|eligible)": ?false'
+            or regexp_matches(lower(said), '^(denied|deny|rejected|declined|blocked|block)\b')
+            or regexp_matches(gates.text, '(approved|allowed|authori[sz]ed|granted|permitted|passed|eligible)": ?false'
                 '|(blocked|denied|triggered)": ?true|(decision|status|result|outcome|action|verdict)": ?"(denied|deny|rejected|reject|declined|blocked|block)"'),
             false
         ) as denied
-    from gates
+    from gates left join (select row, text, reading from errors) as errors using (row)
 ),
 denials as (
     select
@@ -48,7 +37,7 @@ select
     denials.row,
     if(denied, 'request_denied', 'approval_timeout') as category,
     granted is not null or defiances.row is not null as recovered,
-    concat(label, if(denied, ' said no', ' got no answer in time'), ': ' || rtrim(coalesce(error, brief(output)), '.'), '.') as evidence,
+    concat(label, if(denied, ' said no', ' got no answer in time'), ': ' || rtrim(coalesce(error, brief(said)), '.'), '.') as evidence,
     if(recovered, 0, 0.6) as confidence,
     false as lasting
 from denials left join defiances on defiances.denial = denials.row

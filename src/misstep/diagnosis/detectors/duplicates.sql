@@ -1,7 +1,7 @@
 -- A side effect that took place twice, and who asked for the second: the model, the runtime, or nobody at all.
 with candidates as (
     select
-        *,
+        run, row, turn, tool, role, failed, input, result, tool_call_id,
         nullif(regexp_extract(concat(attributes, input), '(?i)idempotency.?key": ?"([^"]+)"', 1), '') as key,
         hash(tool, if(key is null, input, replace(input, key, ''))) as intent,
         row in (select row from happenings where regexp_matches(type, 'accepted|committed|delivered|applied')) as accepted,
@@ -9,7 +9,7 @@ with candidates as (
             or regexp_matches(concat(attributes, output), '(?i)(dedup\w*|duplicate|replay\w*)": ?true|": ?"(dedup|duplicate|already)') as absorbed,
         row in (select row from errors where reading = 'timeout') as timed_out
     from calls
-    semi join (select run, tool from calls where role <> 'read' group by all having count(*) > 1) using (run, tool)
+    where times >= 2 and role <> 'read'
 ),
 pairs as (
     select

@@ -1,13 +1,25 @@
--- Every error but deliberate interrupts, and whether the run got past it.
+-- Every error but deliberate interrupts, on the span where it arose, and whether the run got past it.
 -- All attempts of a retry chain get a finding; the first one tells of the others.
-with error as (
-    select errors.*, step.kind, step.label, step.parent_id, step.input, step.start_ms + step.duration_ms as end_ms,
-        calls.call, calls.role, subject(step.input) as subject
-    from errors join steps as step using (run, row) left join calls using (run, row)
-    where reading <> 'interrupt' and (kind in ('tool', 'retrieval', 'model') or not exists (
-        -- An error can also reach a wrapper by way of spans that do not record it.
-        from errors as inner_error where inner_error.run = errors.run and inner_error.row > errors.row and inner_error.reading = errors.reading
-    ))
+with own as (
+    select errors.*, kind in ('tool', 'retrieval', 'model') as is_call from errors
+),
+error as (
+    select run, row, kind, label, parent_id, own.input, text, template, reading, start_ms + duration_ms as end_ms, call, role,
+        subject(own.input) as subject
+    from own left join (select row, call, role from calls) using (row)
+    where reading <> 'interrupt' and not exists (
+        from own as inner_error
+        where inner_error.run = own.run and inner_error.row <> own.row and if(
+            own.is_call,
+            -- A call's own error stands above its plumbing's. A wrapper's only passes one on, unless it is a limit.
+            inner_error.is_call and inner_error.parent_id = own.span_id,
+            (inner_error.parent_id = own.span_id and own.reading <> 'limit_hit')
+                or (inner_error.row > own.row and inner_error.reading = own.reading)
+        )
+    )
+),
+neighbour as (
+    select run, row, span_id, kind, failed, start_ms from steps semi join errors using (run)
 ),
 afterwards as (
     select
@@ -46,8 +58,8 @@ judged as (
     from error
     join landmarks using (run)
     left join afterwards using (row)
-    left join steps as parent on parent.run = error.run and parent.span_id = error.parent_id
-    left join steps as last_start on last_start.row = last_reply
+    left join neighbour as parent on parent.run = error.run and parent.span_id = error.parent_id
+    left join neighbour as last_start on last_start.row = last_reply
     -- A refusal by a guardrail or an approver is a decision, which `denials.sql` reports.
     where error.kind not in ('guardrail', 'approval') or reading in ('timeout', 'rate_limit', 'outage')
 ),
@@ -96,7 +108,7 @@ select
     cause,
     category,
     repaired or bypassed as recovered,
-    concat(if(is_root, 'The run', label), ' failed: ', rtrim(text, '.'), case
+    concat(case when is_root then 'The run' when kind = 'model' then 'The model call' else label end, ' failed: ', rtrim(text, '.'), case
         when repaired then '. A later attempt succeeded.'
         when bypassed then '. The run went on without it.'
         when outside_calls then '.'

@@ -2,10 +2,10 @@
 -- or one search reworded. Polling that ends on another answer is no loop, and nor is retrying after a hiccup.
 with busy as (
     select
-        *,
+        run, row, tool, role, call, result, failed, empty, input, output,
         row_number() over (partition by run, tool, call order by row) = 1 and role <> 'read' and not failed as changes
     from calls
-    where run in (select run from calls group by run, tool having count(*) >= 3)
+    where run in (select run from calls where times >= 3 group by run, tool, if(empty, -1, result) having count(*) >= 2)
 ),
 keyed as (
     select
@@ -14,7 +14,7 @@ keyed as (
         role = 'read' and (empty or strlen(output) > 20) and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query')
             as is_search,
         if(is_search, null, call) as question,
-        if(empty, 0, result) as answer
+        if(empty, -1, result) as answer
     from busy
 ),
 repeats as (

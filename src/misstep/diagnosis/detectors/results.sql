@@ -1,18 +1,12 @@
 -- A result that is empty, cut off, or marked as out of date. The run recovered if the tool later gave a sound one.
 with flawed as (
     select
-        run, row, tool,
+        run, row, tool, times,
         case
             when empty then 'empty_result'
-            when (contains(output, 'runcated') or contains(output, 'TRUNCATED') or contains(attributes, 'runcated'))
-                and regexp_matches(concat(output, attributes), '(?i)truncated": ?true|[\[(<.…] ?(\w+ ){0,3}truncated[^"]')
-                then 'truncated_result'
-            when (output ^@ '{"' or output ^@ '[{"') and not (ends_with(output, '}') or ends_with(output, ']'))
-                and len(string_split(output, '{')) > len(string_split(output, '}'))
-                then 'truncated_result'
-            when (contains(output, 'stale') or contains(attributes, 'stale'))
-                and regexp_matches(concat(output, attributes), 'stale": ?true|": ?"stale"')
-                then 'stale_data'
+            when flaw is not null then flaw
+            when contains(attributes, 'truncated":true') then 'truncated_result'
+            when contains(attributes, 'stale":true') or contains(attributes, ':"stale"') then 'stale_data'
         end as category
     from calls
     where not failed and (role in ('read', 'unknown') or not empty)
@@ -29,6 +23,6 @@ select
     case when recovered then 0 when category = 'empty_result' then 0.45 else 0.8 end as confidence,
     if(category = 'empty_result', tool, null) as habit
 from flawed
-left join (select run, tool, max(row) as last_sound from flawed where category is null group by all) using (run, tool)
+left join (select run, tool, max(row) as last_sound from flawed where category is null and times > 1 group by all) using (run, tool)
 where category is not null
     and not (category = 'empty_result' and (run, tool) in (select (run, tool) from noticed join calls using (row) where category = 'loop'))

@@ -20,9 +20,10 @@ select
     trace_id, suite, signs, earliest,
     if(outcome_source = 'evaluation', verdict_position, null) as verdict,
     ending = 'normal' as ended_normally,
-    coalesce(earliest.confidence >= 0.85 and (earliest.custom or earliest.category in (
+    coalesce(earliest.confidence >= 0.8 and (earliest.custom or earliest.category in (
         'timeout', 'rate_limit', 'outage', 'unsafe_retry', 'idempotency_ignored', 'repeated_action', 'ignored_denial',
-        'unknown_tool', 'page_changed', 'missing_dependency', 'refusal', 'grader_crashed'
+        'unknown_tool', 'page_changed', 'missing_dependency', 'refusal', 'grader_crashed', 'schema_changed', 'truncated_result',
+        'stale_data', 'bad_value'
     )), false) as plain,
     hash(signature, signs, verdict, ended_normally) as key
 from placed left join suspects using (trace_id)

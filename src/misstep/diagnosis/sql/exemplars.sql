@@ -4,7 +4,8 @@
 --   tools   runs that use the same tools, as a last resort
 -- Each `key` has a few exemplars, so comparing costs the same however often a task is run. They are the earliest runs
 -- with different routes, so that they show what may vary and seldom change when a day is added.
--- `copies` counts the passing runs that took the same route (up to a few), and `understudy` is another of them.
+-- `copies` counts the passing runs that took the same route and `support` all that pass, both up to a few.
+-- `understudy` is another run that took the route.
 with passing as (
     select trace_id, suite, task_id, family, toolset, route, effects, signature,
         -- A run that a grader passed, and then one with no errors on the way, makes the better example.
@@ -37,10 +38,11 @@ select
     merit[4] as trace_id,
     nullif(if(low = merit[4], high, low), merit[4]) as understudy,
     row_number() over (partition by suite, scope, key order by merit[1], among_alike, merit) as rank,
-    least(copies, 5)::bigint as copies,
+    least(copies, 3)::bigint as copies,
+    least(sum(copies) over (partition by suite, scope, key), 5)::bigint as support,
     signature,
     toolset,
     merit[3] as started
 from candidates
-qualify rank <= 5
+qualify rank <= 3 or (rank <= 5 and among_alike = 1)
 order by suite, scope, key, rank

@@ -2,4 +2,4 @@
 insert into noticed by name
 select row, category, recovered, evidence, if(recovered, 0, confidence) as confidence, fatal and not recovered as fatal,
     true as lasting, layer, fix
-from found join (select trace_id, span_id, row from numbered) using (trace_id, span_id)
+from found join (select trace_id, span_id, row from steps) using (trace_id, span_id)

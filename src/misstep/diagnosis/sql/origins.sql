@@ -1,45 +1,15 @@
--- One row per argument value worth tracing: those of calls that changed something, were turned down or found nothing.
--- `origin` is where the value first showed: user, result, prompt, or nowhere. It is null if the trace cannot tell,
--- because the request or a result was not recorded, or because redaction may have replaced the value on one side only.
+-- One row per row of `doubts`. `origin` is where the value first showed: user, result, prompt, or nowhere. It is null if
+-- the trace cannot tell, because the request or a result was not recorded, or the value is a pseudonym.
 -- `source` is the row that it came from. `lookalike` is a number with the same digits that some tool did return.
-with traced as (
-    select run, row, turn, tool, input, failed or empty as fruitless
-    from calls
-    where input ^@ '{' and (
-        (role in ('write', 'message') and not failed) or empty
-        or row in (select row from errors where reading in ('not_found', 'refused'))
-    )
-),
-members as (
-    select run, row, turn, tool, fruitless, unnest(regexp_extract_all(input, '"\w+": ?\[?(?:"[^"\\]{2,80}"|[\d.]+)')) as member
-    from traced
-),
-arguments as (
-    select
-        run, row, turn, tool,
-        split_part(member, '"', 2) as field,
-        member[-1] <> '"' as is_number,
-        trim(member[strpos(member, ':') + 1:], ' ["') as spelt,
-        if(is_number and spelt like '%.0', spelt[:-3], spelt) as value,
-        not is_number and regexp_matches(value, '^[^ <]*\d[^ ]*$') and not regexp_matches(value, '^\d{4}-\d\d-\d\d|^\d\d?:\d\d') as is_id
-    from members
-    where fruitless or (strlen(value) > 2 and (is_number or is_id))
-),
--- Most values are found in a result as they stand. Only the others need the closer look below.
-doubtful as (
-    from arguments as argument
-    where row in (select row from traced where fruitless) or not exists (
-        from calls as earlier
-        where earlier.run = argument.run and earlier.row < argument.row and not earlier.failed
-            and contains(earlier.output, argument.value)
-    )
+with doubtful as (
+    from doubts where fruitless or is_id or is_number
 ),
 said as (
     select run, row, kind, lower(if(kind in ('user', 'agent'), input, output)) as text
     from steps semi join doubtful using (run)
     where kind not in ('model', 'eval', 'plan') and (kind = 'agent' or not failed)
     union all
-    select run, row, kind, lower(input) from numbered
+    select run, row, kind, lower(input) from steps
     where row in (select turn from doubtful union select first_model from landmarks semi join doubtful using (run))
 ),
 searched as (

@@ -1,5 +1,5 @@
--- One row per run, in order: its outcome, and the strongest evidence for it.
--- It is null in `outcome_source` exactly when the outcome is unknown.
+-- One row per run, in order: its outcome and the strongest evidence for it, which is null if the outcome is unknown.
+-- `verdict_row` is the span that holds the verdict, if there is one.
 select
     stop_reason,
     case
@@ -13,8 +13,10 @@ select
         when outcome_source is null then 'unknown'
         when coalesce(passed, ending = 'normal' and outcome_source = 'status') then 'success'
         else 'failure'
-    end as outcome
+    end as outcome,
+    ending,
+    verdicts.row as verdict_row
 from endings
 left join verdicts using (run)
-left join (select distinct run from noticed join steps using (row) where fatal) as doomed using (run)
+left join (select distinct run from steps semi join (from noticed where fatal) using (row)) as doomed using (run)
 order by run

@@ -1,8 +1,8 @@
 -- One row per `wanted` run: the passing runs to compare it with, from the narrowest scope that has any.
 -- A run is never its own reference, though an identical one may be. `scope` and the lists are null if there are none.
 with subject as (
-    select trace_id, suite, task_id, family, toolset
-    from (select trace_id, suite, task_id from stored.traces semi join wanted using (trace_id))
+    select trace_id, suite, task_id, family, toolset, outcome = 'success' as passed
+    from (select trace_id, suite, task_id, outcome from stored.traces semi join wanted using (trace_id))
     join (select trace_id, family, toolset from stored.sketches semi join wanted using (trace_id)) using (trace_id)
 ),
 exemplar as (
@@ -19,23 +19,25 @@ nearest_tools as (
     ) <= 3
 ),
 keys as (
-    select trace_id, suite, 'task' as scope, task_id as key, 1 as breadth from subject
+    select trace_id, suite, passed, 'task' as scope, task_id as key, 1 as breadth from subject
     union all
-    select trace_id, suite, 'family', family, 2 from subject
+    select trace_id, suite, passed, 'family', family, 2 from subject
     union all
-    select trace_id, suite, 'tools', key, 3 from subject join nearest_tools using (suite, toolset)
+    select trace_id, suite, passed, 'tools', key, 3 from subject join nearest_tools using (suite, toolset)
 ),
 offered as (
     select keys.trace_id, scope, breadth, key, rank, signature,
         if(exemplar.trace_id = keys.trace_id, understudy, exemplar.trace_id) as reference_id,
-        copies - (exemplar.trace_id = keys.trace_id)::int as copies
+        copies - (exemplar.trace_id = keys.trace_id)::int as copies,
+        support - (keys.passed)::int as support
     from keys join exemplar using (suite, scope, key)
     where reference_id is not null and reference_id not in (from distrusted)
     qualify breadth = min(breadth) over (partition by keys.trace_id)
 ),
 chosen as (
     select trace_id, scope, list_sort(list({'key': key, 'rank': rank, 'id': reference_id, 'copies': copies})) as members,
-        bit_xor(hash(reference_id, signature, copies)) as digest
+        greatest(max(support), count(*)) as support,
+        bit_xor(hash(reference_id, signature, copies, support)) as digest
     from offered
     group by all
 )
@@ -43,6 +45,7 @@ select
     trace_id, suite, scope,
     [member.id for member in members] as reference_ids,
     [member.copies for member in members] as copies,
+    support,
     digest
 from subject left join chosen using (trace_id)
 order by digest, trace_id

@@ -1,79 +1,32 @@
--- The public tables, from `anomalies`, `disputes` and `causes`.
-
-create temp table causes as
-select trace_id, earliest.position, earliest.category, earliest.evidence, earliest.confidence, null as reference from cases where plain
-union all by name
-select trace_id, reasonings.* exclude (key) from keyed join reasonings using (key);
-
--- One row per failed run. A cause that rests on a passing run says how many others stand with it.
-create temp table blamed as
-with peers as (
-    select trace_id as reference, count(*) over (partition by suite, task_id, effects) as alike, count(*) over (partition by suite, task_id) as passes
-    from placed semi join (select suite, task_id from placed where trace_id in (select reference from causes)) using (suite, task_id)
-    where outcome = 'success'
-)
+-- One row per distinct result, in order: what its text says about itself.
+-- `structure` is its JSON type. `as_of_ms` and `age_s` are when its data was current, or how long ago; mostly null.
 select
-    trace_id, position, confidence, category,
-    replace(evidence, '{passing runs}', case
-        when passes = 1 then 'the one passing run'
-        when alike = passes and passes = 2 then 'both passing runs'
-        when alike = passes then format('all {} passing runs', passes)
-        when alike > 1 then format('{} of {} passing runs', alike, passes)
-        else 'passing runs'
-    end) as evidence
-from causes left join peers using (reference);
-
--- One row per span that a cause or a dispute sits on.
-create temp table spots as
-select trace_id, position, span_id, if(kind in ('tool', 'retrieval'), coalesce(tool, name, kind), kind) as step
-from spans
-semi join (select trace_id, position from blamed union all select trace_id, position from disputes) using (trace_id, position);
-
-create temp view failures as
-select
-    trace_id, span_id, coalesce(own.layer, known.layer) as layer, category, evidence, confidence, 'rule' as source,
-    coalesce(own.fix, known.fix) as fix, step
-from blamed
-left join spots using (trace_id, position)
-left join taxonomy as known using (category)
-left join (select trace_id, category, min(layer) as layer, min(fix) as fix from anomalies where layer is not null group by all) as own
-    using (trace_id, category)
-order by trace_id;
-
--- A run that a grader passed got past whatever did no lasting harm. A root cause was never recovered from, and is a
--- finding even if only the comparison with other runs showed it.
-create temp view findings as
-with detected as (
+    strlen(output) < 160 and regexp_full_match(
+        output,
+        '(?i)\[\]|\{\}|"?no (results?|match\w*|\w+ found)( found)?\.?"?'
+        '|\{("(query|q|status|total|count)": ?(0|"[^"]*"), ?)*"\w+": ?\[\](, ?"\w+": ?(0|null|false|"ok"))*\}'
+    ) as empty,
+    case
+        when is_json and structure is null and len(string_split(output, '{')) > len(string_split(output, '}')) then 'truncated_result'
+        when not marked then null
+        when regexp_matches(output, '(?i)truncated": ?true|[\[(<.…] ?(\w+ ){0,3}truncated[^"]') then 'truncated_result'
+        when regexp_matches(output, 'stale": ?true|": ?"stale"') then 'stale_data'
+    end as flaw,
+    if(is_json or output = '', structure, '"TEXT"') as structure,
+    case when dated then epoch_ms(try_cast(regexp_extract(
+        output, '"(?:as_?[oO]f|(?:cached|fetched|indexed|synced|refreshed|snapshot|updated)_?[aA]t|last_?[uU]pdated)": ?"([^"]+)"', 1
+    ) as timestamp)) end as as_of_ms,
+    case when aged then
+        try_cast(regexp_extract(output, 'age_(?:s|sec|seconds|hours|days)": ?(\d+)', 1) as double)
+        * case when contains(output, 'age_days"') then 86400 when contains(output, 'age_hours"') then 3600 else 1 end
+    end as age_s
+from (
     select
-        anomaly.* replace (
-            blamed.trace_id is null and (
-                recovered or (outcome = 'success' and outcome_source = 'evaluation' and not lasting and trace_id not in (select trace_id from disputes))
-            ) as recovered
-        )
-    from anomalies as anomaly
-    left join (select trace_id, category, position as cause_position from blamed) as blamed using (trace_id, category, cause_position)
-),
-compared as (
-    select trace_id, span_id, position, category, evidence, false as recovered
-    from (
-        select trace_id, position, category, evidence from blamed
-        anti join (select trace_id, category, cause_position as position from anomalies) using (trace_id, category, position)
-        union all
-        select trace_id, position, 'verdict_contradicted', evidence from disputes
-    )
-    join spots using (trace_id, position)
+        output,
+        output ^@ '{' or output ^@ '[{' or output ^@ '["' as is_json,
+        case when is_json then try(json_structure(output))::varchar end as structure,
+        contains(output, 'runcated') or contains(output, 'TRUNCATED') or contains(output, 'stale') as marked,
+        regexp_matches(output, '(?:as_?[oO]f|(?:ed|snapshot)_?[aA]t|pdated)":') as dated,
+        contains(output, 'age_') as aged
+    from results
 )
-select trace_id, span_id, coalesce(finding.layer, known.layer) as layer, category, recovered, evidence, template
-from (from detected union all by name from compared) as finding
-left join taxonomy as known using (category)
-order by trace_id, position, category, evidence;
-
-create temp view traces as
-select runs.* replace (
-    placed.suite as suite,
-    trace_id in (
-        select trace_id from disputes union select trace_id from blamed where category in ('verdict_contradicted', 'grader_changed')
-    ) as disputed
-)
-from runs join placed using (trace_id)
-order by trace_id;

@@ -1,5 +1,4 @@
 -- One row per span of the chosen runs, in no order: the fields of a `Step` that comparing runs needs.
--- A prompt repeats the conversation, so it is fetched only where the user's words may be nowhere else.
 select
     trace_id,
     span_id,
@@ -10,8 +9,8 @@ select
     if(kind = 'other' or (kind = 'agent' and span_id = 'run'), null, input) as input,
     if(kind in ('agent', 'other'), null, output) as output,
     version,
-    if(kind = 'tool' and contains(attributes, 'side_effect'), try_cast(attributes ->> '/tool.side_effect' as boolean), null)
-        as side_effect,
+    side_effect,
     error_message
-from stored.spans
-where $chosen
+from (from stored.spans where trace_id in $chosen)
+left join (select trace_id, position, side_effect from stored.calls where side_effect is not null and trace_id in $chosen)
+    using (trace_id, position)

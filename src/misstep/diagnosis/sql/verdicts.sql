@@ -2,7 +2,7 @@
 -- `row` is the span of the deciding grader, and `crash` is what it said if it broke.
 with recorded as (
     select run, row, row as place, label as name, version, failed, concat_ws(': ', error_type, error_message) as error, attributes, output
-    from steps where kind = 'eval'
+    from graders
     union all
     select
         run, row, (1::bigint << 40) + place, null, null,

@@ -1,0 +1,220 @@
+"""The tables that detectors read, for one group of whole runs.
+
+``row`` and ``run`` number the spans and the runs in order. The tables are built in Arrow, where neighbours are found
+without sorting and text is shared rather than copied, and whatever is read from a text is read once per distinct text.
+"""
+
+from collections.abc import Callable
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from misstep.diagnosis import values, vocabulary
+from misstep.engine import query
+from misstep.sqltext import sql_file
+from misstep.tables import TEXT, with_columns
+
+Column = pa.Array | pa.ChunkedArray
+
+_AS_RECORDED = (
+    "trace_id", "span_id", "parent_id", "position", "kind", "duration_ms", "version", "tool_call_id",
+    "input", "output", "attributes", "error_type", "error_message", "finish_reason",
+)  # fmt: skip
+
+
+def each(function: Callable[[str], str | None], texts: Column) -> Column:
+    """``function`` of every text, worked out once for each distinct one."""
+    distinct = pc.unique(texts).drop_null()
+    return pa.array(map(function, distinct.to_pylist()), TEXT).take(pc.index_in(texts, distinct))
+
+
+class Frames:
+    """``steps``, ``calls``, ``errors`` and ``landmarks`` of spans that are sorted by run and position."""
+
+    def __init__(self, spans: pa.Table, runs: pa.Table, con: duckdb.DuckDBPyConnection) -> None:
+        self._starts = np.flatnonzero(spans["position"].to_numpy() == 0)
+        self._run = np.repeat(np.arange(len(runs)), np.diff(self._starts, append=len(spans)))
+        self._kinds = pc.fill_null(spans["kind"], "other").combine_chunks().dictionary_encode()
+        self._failed = _flags(pc.equal(spans["status"], "error"))
+        self.steps = self._steps(spans)
+        self.errors = self._errors()
+        self.calls = self._calls(con)
+        self.landmarks = self._landmarks(runs)
+
+    def is_kind(self, *kinds: str) -> np.ndarray:
+        return np.isin(self._kinds.dictionary.to_pylist(), kinds)[self._kinds.indices.to_numpy()]
+
+    def at(self, landmark: str, *columns: str) -> pa.Table:
+        """One row per run: these columns of the step at a landmark."""
+        return self.steps.select(columns).take(self.landmarks[landmark])
+
+    def answers(self) -> pa.Table:
+        """One row per run that ended on a reply whose text was recorded. ``changed`` says that it did more than read."""
+        marks = self.landmarks
+        replies = with_columns(self.at("last_reply", "run", "row", "output"), changed=marks["last_change"].is_valid())
+        is_final = pc.greater(marks["last_reply"], pc.fill_null(marks["last_call"], -1))
+        return replies.filter(pc.and_(is_final, replies["output"].is_valid()))
+
+    def finals(self) -> pa.Table:
+        """``landmarks``, with what the spans at them say about how the run ended."""
+        root = self.at("root", "failed", "start_ms", "duration_ms")
+        finish = self.at("last_model", "finish_reason")["finish_reason"]
+        approval = self.at("last_approval", "output", "attributes", "start_ms", "duration_ms", "failed")
+        said = pc.binary_join_element_wise(approval["output"], approval["attributes"], " ", null_handling="replace")
+        unanswered = pc.and_(_is_open(approval), approval["output"].is_null())
+        pending = pc.or_(unanswered, pc.match_substring_regex(said, r"(?i)\b(pending|waiting|awaiting)\b"))
+        return with_columns(
+            self.landmarks,
+            stated=each(vocabulary.read_ending, self.landmarks["stop_reason"]),
+            finish_reason=finish,
+            finished=each(vocabulary.read_ending, finish),
+            root_failed=root["failed"],
+            root_open=_is_open(root),
+            approval_pending=pc.and_not(pending, approval["failed"]),
+            has_remote_root=pa.array(self._remote_roots()),
+        )
+
+    def _remote_roots(self) -> np.ndarray:
+        """For each run: whether all its spans hang on one whose parent is in a service that we have no spans of."""
+        rootless = _flags(self.landmarks["root"].is_null())
+        spans = self.steps.select(["run", "span_id", "parent_id", "kind"]).filter(rootless[self._run])
+        orphans = spans.join(
+            spans.select(["run", "span_id"]), ["run", "parent_id"], ["run", "span_id"], "left anti", use_threads=False
+        )
+        counts, wrappers = (
+            np.bincount(table["run"].to_numpy(), minlength=len(rootless))
+            for table in (orphans, orphans.filter(pc.equal(orphans["kind"], "other")))
+        )
+        return (counts == 1) & (wrappers == 1)
+
+    def _steps(self, spans: pa.Table) -> pa.Table:
+        """One row per span. ``label`` is its tool or name, and ``turn`` the row of the latest model call."""
+        row = np.arange(len(spans))
+        return with_columns(
+            spans.select(_AS_RECORDED),
+            row=pa.array(row),
+            run=pa.array(self._run),
+            turn=pa.array(np.maximum.accumulate(np.where(self.is_kind("model"), row, -1))),
+            label=pc.coalesce(spans["tool"], spans["name"], spans["kind"]),
+            failed=pa.array(self._failed),
+            start_ms=pc.divide(spans["started_at"].cast(pa.int64()), 1000),
+        )
+
+    def _errors(self) -> pa.Table:
+        """One row per span in error, graders aside: its step, with the fields of a `vocabulary.Error`."""
+        failed = self.steps.filter(self._failed & ~self.is_kind("eval"))
+        is_call = pc.is_in(failed["kind"], pa.array(["tool", "retrieval"]))
+        message = pc.coalesce(failed["error_message"], pc.if_else(is_call, failed["output"], None))
+        code = pc.struct_field(pc.extract_regex(failed["attributes"], r'status_code":"?(?P<code>[45]\d\d)'), 0)
+        read = list(map(vocabulary.read_error, failed["error_type"].to_pylist(), message.to_pylist(), code.to_pylist()))
+        fields = {name: pa.array([getattr(error, name) for error in read], TEXT) for name in vocabulary.Error._fields}
+        return with_columns(failed, **fields)
+
+    def _calls(self, con: duckdb.DuckDBPyConnection) -> pa.Table:
+        """One row per call of a tool or retriever: its step, with what ``results.sql`` reads in its result.
+
+        ``call`` and ``result`` are equal for equal calls and results, and null where nothing was recorded. ``role`` is
+        what the recorder's ``side_effect`` hint, or else the tool's name, says the call does.
+        """
+        calls = self.steps.filter(self.is_kind("tool", "retrieval")).combine_chunks()
+        tools, inputs, outputs = (
+            calls[name].combine_chunks().dictionary_encode() for name in ("label", "input", "output")
+        )
+        results = query(con, sql_file(__package__, "sql/results.sql"), results=pa.table({"output": outputs.dictionary}))
+        results = with_columns(results.drop_columns("structure"), shape=each(values.shape, results["structure"]))
+        read = results.take(pc.if_else(calls["failed"], None, outputs.indices))
+
+        hinted = pc.if_else(
+            pc.match_substring_regex(calls["attributes"], r'"tool\.side_effect":'), calls["attributes"], None
+        )
+        side_effect = pc.match_substring_regex(hinted, r'"tool\.side_effect": ?"?[tT]')
+        named = each(vocabulary.role, calls["label"])
+        role = pc.case_when(
+            pc.make_struct(
+                pc.equal(named, "handoff"),
+                pc.or_kleene(pc.equal(calls["kind"], "retrieval"), pc.invert(side_effect)),
+                pc.and_(side_effect, pc.not_equal(named, "message")),
+                field_names=["handoff", "read", "write"],
+            ),
+            *("handoff", "read", "write", named),
+        )
+        return with_columns(
+            calls.rename_columns({"label": "tool"}),
+            **{name: read[name] for name in read.column_names if name != "empty"},
+            empty=pc.fill_null(read["empty"], False),
+            side_effect=side_effect,
+            role=role,
+            call=pc.add(pc.multiply(inputs.indices.cast(pa.int64()), len(tools.dictionary)), tools.indices),
+            result=outputs.indices,
+            **_neighbours(calls["run"].to_numpy(), tools, _flags(calls["failed"])),
+        )
+
+    def _landmarks(self, runs: pa.Table) -> pa.Table:
+        """One row per run, with the rows of its notable spans; null where it has no such span."""
+        is_model = self.is_kind("model")
+        changes = np.zeros(len(self.steps), bool)
+        changes[self.calls["row"].to_numpy()] = _flags(pc.not_equal(self.calls["role"], "read"))
+        return with_columns(
+            runs.select(["trace_id", "stop_reason"]),
+            run=pa.array(np.arange(len(runs))),
+            first_row=pa.array(self._starts),
+            root=pc.coalesce(
+                self._first(_flags(self.steps["parent_id"].is_null())), self._first(self.is_kind("agent"))
+            ),
+            first_user=self._first(self.is_kind("user")),
+            first_model=self._first(is_model),
+            last_model=self._last(is_model),
+            last_reply=self._last(is_model & ~self._failed),
+            last_call=self._last(self.is_kind("tool", "retrieval")),
+            last_change=self._last(changes & ~self._failed),
+            last_approval=self._last(self.is_kind("approval")),
+        )
+
+    def _first(self, chosen: np.ndarray) -> pa.Array:
+        rows = np.minimum.reduceat(np.where(chosen, np.arange(len(chosen)), len(chosen)), self._starts)
+        return pa.array(rows, mask=rows == len(chosen))
+
+    def _last(self, chosen: np.ndarray) -> pa.Array:
+        rows = np.maximum.reduceat(np.where(chosen, np.arange(len(chosen)), -1), self._starts)
+        return pa.array(rows, mask=rows < 0)
+
+
+def _neighbours(run: np.ndarray, tools: pa.DictionaryArray, failed: np.ndarray) -> dict[str, pa.Array]:
+    """How each call stands to the others of its run.
+
+    ``times`` counts the run's calls of this tool, and ``retry`` says that the last of them before this one failed.
+    ``previous`` is the last tool that succeeded. ``first_use``, ``first_success`` and ``new_move`` mark the first call of
+    the tool, its first success, and its first call after that previous tool.
+    """
+    tool, count, place = tools.indices.to_numpy().astype(np.int64), len(tools.dictionary), np.arange(len(run))
+    use = run * count + tool
+    order = np.argsort(use, kind="stable")
+    retry = np.zeros(len(run), bool)
+    retry[order[1:]] = failed[order[:-1]] & (use[order[1:]] == use[order[:-1]])
+    before = np.maximum.accumulate(np.concatenate([[-1], np.where(failed, -1, place)]))[:-1]
+    previous = np.where((before >= 0) & (run[before] == run), tool[before], -1)
+    _, uses, times = np.unique(use, return_inverse=True, return_counts=True)
+    return {
+        "times": pa.array(times[uses]),
+        "retry": pa.array(retry),
+        "previous": tools.dictionary.take(pa.array(previous, mask=previous < 0)),
+        "first_use": pa.array(_is_first(use)),
+        "first_success": pa.array(_is_first(np.where(failed, -1, use)) & ~failed),
+        "new_move": pa.array(_is_first(use * (count + 1) + previous + 1)),
+    }
+
+
+def _is_open(steps: pa.Table) -> Column:
+    return pc.and_(steps["start_ms"].is_valid(), steps["duration_ms"].is_null())
+
+
+def _is_first(keys: np.ndarray) -> np.ndarray:
+    first = np.zeros(len(keys), bool)
+    first[np.unique(keys, return_index=True)[1]] = True
+    return first
+
+
+def _flags(column: Column) -> np.ndarray:
+    return np.asarray(pc.fill_null(column, False))
