@@ -218,7 +218,7 @@ def test_feedback_in_attributes_becomes_an_evaluation():
     recorded = {"trace.evaluations.0.evaluation.name": "right", "trace.evaluations.0.evaluation.label": "incorrect"}
     _, [event] = batch([{"attributes": recorded}])
     assert event["type"] == "gen_ai.evaluation.result"
-    assert dict(event["attributes"])["gen_ai.evaluation.score.label"] == '"fail"'
+    assert dict(event["attributes"])["gen_ai.evaluation.score.label"] == '"incorrect"'
 
 
 def test_the_users_own_names_come_first():
