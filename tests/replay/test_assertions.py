@@ -2,7 +2,7 @@ import pytest
 
 from misstep import replay
 from misstep.redaction import Redactor
-from misstep.replay.packing import CITATIONS
+from misstep.replay.expecting import CITATIONS
 from misstep.settings import Settings
 
 READ = {"name": "read", "result": {"id": "kb-101", "url": "https://example.com/a"}, "duration_ms": 1000}

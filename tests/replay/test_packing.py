@@ -115,6 +115,24 @@ def test_what_happens_inside_a_tool_is_frozen_with_it(write_jsonl):
     assert not pack(bench, "t", side_effects={"get_page": False}).failing_step.side_effect
 
 
+def test_ids_that_the_agent_makes_up_may_vary_but_not_those_that_it_was_told(write_jsonl):
+    def approve(span_id, key):
+        arguments = {"request_id": "R-77", "idempotency_key": key}
+        return {"span_id": span_id, "parent_id": "root", "kind": "tool", "name": "approve", "input": arguments}
+
+    spans = [{"span_id": "root", "kind": "agent", "input": "Approve R-77"}, approve("a", "k1"), approve("b", "k2")]
+    bench = misstep.load(write_jsonl([{"trace_id": "t", **span} for span in spans]))
+    bench.label("t", span_id="b", layer="policy", category="repeated_action")
+    made = pack(bench, "t")
+
+    def approving(request_id):
+        return lambda _, session: session.call("approve", {"request_id": request_id, "idempotency_key": "new"})
+
+    assert replay.run(made, replay.as_recorded).reproduced
+    assert replay.run(made, approving("R-77")).passed
+    assert not replay.run(made, approving("R-78")).passed
+
+
 def test_a_run_with_no_content_is_refused(write_jsonl):
     bench = misstep.load(write_jsonl([{"trace_id": "t", "span_id": "s", "kind": "tool", "name": "refund"}]))
     with pytest.raises(replay.PackError, match="content switched on"):

@@ -173,7 +173,7 @@ class Session:
         mismatches = self._matcher.compare(recorded.arguments, arguments)
         for mismatch in mismatches:
             self._note(mismatch.nature, mismatch.describe(name))
-        for changed in self._matcher.compare(arguments, live):
+        for changed in self._matcher.compare(arguments, live, partly=True):
             if all(changed.field != mismatch.field for mismatch in mismatches):
                 self._note("redaction", f"{name}.{changed.field} is the recorded value, which the pack holds redacted")
         self._calls_left -= 1
