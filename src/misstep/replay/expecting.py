@@ -109,10 +109,8 @@ def _ruled_out(pack: Pack, matcher: Matcher, failing: Call, changes: list[SideEf
 
 def _require_some_work(pack: Pack, expect: Expect, right: list[Step]) -> None:
     """With no change to make, an agent that did nothing at all would pass."""
-    cause, ruled_out = (
-        pack.cause,
-        expect.failing_step if expect.failing_step and not expect.failing_step.at_most else None,
-    )
+    cause, rule = pack.cause, expect.failing_step
+    ruled_out = rule if rule and rule.at_most == 0 else None
     # The reply to a single request can be compared. The last line of a conversation is only a goodbye.
     if right and not (cause and cause.layer == "input") and not any(isinstance(step, User) for step in right):
         expect.answer = last_reply(right)

@@ -10,7 +10,7 @@ import msgspec
 from misstep.diagnosis.vocabulary import role
 from misstep.messages import Message, decode_if_json, parse_messages
 from misstep.replay.matching import as_text
-from misstep.replay.pack import Approval, Call, Guardrail, Model, Step, User, digest
+from misstep.replay.pack import Approval, Call, Guardrail, Model, Step, User, digest, last_reply
 from misstep.replay.session import RETRIEVE
 from misstep.store import Selection
 
@@ -82,6 +82,9 @@ class Freezer:
             if step := self._step(run, span, attributes):
                 run.steps.append(step)
                 run.step_of[span["span_id"]] = len(run.steps)
+        answer = next((span["output"] for span in visible if span["kind"] == "agent"), None)
+        if answer and last_reply(run.steps) is None:
+            run.steps.append(Model(text=_reply(answer)))
         run.step_of |= {inner: run.step_of[outer] for inner, outer in owners.items() if outer in run.step_of}
         return run
 
@@ -108,10 +111,7 @@ class Freezer:
             case "user":
                 return User(text=span["input"] or "")
             case "model":
-                text = "\n".join(
-                    filter(None, (message.text for message in parse_messages(span["output"], "assistant")))
-                )
-                return Model(text=text or None, error=error, duration_ms=took)
+                return Model(text=_reply(span["output"]), error=error, duration_ms=took)
             case "tool" | "retrieval":
                 return self._call(run, span, attributes, error, took)
             case "approval" | "guardrail":
@@ -166,6 +166,11 @@ def _owners(spans: list[Row]) -> dict[str, str]:
 
 def _prompt(span: Row) -> list[Message]:
     return parse_messages(span["input"], "user")
+
+
+def _reply(output: str | None) -> str | None:
+    said = [message.text for message in parse_messages(output, "assistant") if message.role == "assistant"]
+    return "\n".join(filter(None, said)) or None
 
 
 def _object(text: Any) -> Row:

@@ -38,6 +38,8 @@ _VERSIONS = {
     "tool": "tool_version",
     "grader": "grader_version",
 }
+#: How a value begins that was recorded as its digest alone.
+_DIGEST = "<hash:"
 _PEERS = 20
 _OTHER_READS_BYTES = 16_000
 
@@ -71,7 +73,8 @@ def pack(
     trace = bench.arrow("select * exclude (started_at) from traces where trace_id = ?", [trace_id]).to_pylist()[0]
     freezer = Freezer(bench, side_effects or {})
     [run] = freezer.runs([trace_id])
-    if run.request is None and not any(call.arguments or call.result for call in calls(run.steps)):
+    content = [run.request, *(part for call in calls(run.steps) for part in (call.arguments, call.result))]
+    if not any(part and not as_text(part).startswith(_DIGEST) for part in content):
         raise PackError(
             f"Run {trace_id} has no request, arguments or results to replay. "
             "Record with content switched on, and load into a store that keeps it."
