@@ -208,7 +208,7 @@ def _type(value: dict[str, Any]) -> str:
 
 def _role(value: dict[str, Any]) -> str | None:
     if isinstance(role := value.get("role"), str):
-        return _ROLES.get(role) or _ROLES.get(role.lower(), role)
+        return _ROLES.get(role) or _ROLES.get(role.strip().lower(), role)
     if "function" in value or first(value, _CONTENTS) is None:  # a tool's definition has a "type" too
         return None
     role = first(value, ("from", "speaker", "sender", "type", "kind"))

@@ -1,8 +1,6 @@
 import gzip
 import json
 
-import pytest
-
 import misstep
 
 SYSTEM = {"role": "system", "content": "You help."}
@@ -134,21 +132,11 @@ def test_ids_survive_renaming_reformatting_reordering_and_appending(write_jsonl,
     assert before < after
 
 
-@pytest.mark.parametrize(
-    "labels",
-    [
-        [{}, {}],
-        [{"id": "task-1"}] * 2,
-        [{"run_id": "nightly"}] * 2,
-        [{"id": "task-1", "trial": 0}, {"id": "task-1", "trial": 1}],
-    ],
-    ids=["no id", "a task's id", "an experiment's id", "numbered"],
-)
-def test_trials_that_went_exactly_alike_stay_apart(write_jsonl, labels):
+def test_trials_stay_apart_whatever_ids_they_share(write_jsonl):
+    labels = [{}, {}, {"id": "task-1"}, {"id": "task-1"}, {"id": "task-2", "trial": 0}, {"id": "task-2", "trial": 1}]
     records = [{"messages": conversation(), **label} for label in labels]
-    if "run_id" in labels[0]:
-        records[1]["messages"] = conversation("B2")
-    assert len(ids(misstep.load(write_jsonl(records)))) == 2
+    records += [{"messages": conversation(order), "run_id": "nightly"} for order in ("A1", "B2")]
+    assert len(ids(misstep.load(write_jsonl(records)))) == 8
 
 
 def test_a_line_that_was_plainly_written_twice_is_one_run(write_jsonl):

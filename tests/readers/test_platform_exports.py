@@ -209,12 +209,19 @@ def test_an_inspect_archive_with_pooled_messages_and_nested_events(tmp_path):
         "events_data": {"messages": [{"role": "user", "content": "attachment://k"}]},
         "attachments": {"k": "What is 2 + 2?"},
     }
+    old = {
+        "id": 1,
+        "epoch": 3,
+        "transcript": {"events": [ask | {"input": [{"content": "tc://k"}]}, tool], "content": sample["attachments"]},
+    }
+    old |= {"score": {"value": "I"}, "message_pool": sample["events_data"]["messages"]}
     samples = [
         sample | {"epoch": epoch, "scores": {"match": {"value": grade}}} for epoch, grade in ((1, "C"), (2, "I"))
     ]
-    bench = misstep.load(inspect_archive(tmp_path / "log.eval", samples))
-    assert bench.rows(TOTALS) == [(2, 1, 10, 2)] * 2
+    bench = misstep.load(inspect_archive(tmp_path / "log.eval", [*samples, old]))
+    assert bench.rows(TOTALS) == [(2, 1, 10, 2)] * 3
     assert bench.rows("select suite, task_id, outcome from traces order by 3") == [
+        ("sums", "1", "failure"),
         ("sums", "1", "failure"),
         ("sums", "1", "success"),
     ]

@@ -12,7 +12,7 @@ _GRADES = {"C": "correct", "I": "incorrect", "N": "incorrect", "P": "incorrect"}
 #: Scorers that look for the target in the answer. To the others it is a rubric, or a letter.
 _MATCHERS = ("includes", "match", "exact")
 _NOTED = ("error", "sample_limit", "info", "logger", "compaction")
-_ATTACHMENT = "attachment://"
+_ATTACHMENTS = ("attachment://", "tc://")
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -24,8 +24,16 @@ def _convert(log: dict[str, Any], rows: Rows) -> None:
     if not log.get("samples"):
         raise BadRecord("the log holds no samples; run the evaluation without --no-log-samples")
     for sample in log["samples"]:
+        sample = _upgraded(sample)
         attachments = mapping(sample.pop("attachments", None))
         _Sample(log, _resolved(sample, attachments) if attachments else sample, rows).read()
+
+
+def _upgraded(sample: dict[str, Any]) -> dict[str, Any]:
+    """Logs from 2024 have a single score, and keep events and attachments in a transcript."""
+    old = mapping(sample.get("transcript"))
+    scores = {"score": sample["score"]} if sample.get("score") else None
+    return {"events": old.get("events"), "attachments": old.get("content"), "scores": scores} | sample
 
 
 def _version(log: dict[str, Any]) -> str:
@@ -38,7 +46,7 @@ def _version(log: dict[str, Any]) -> str:
 def _resolved(value: Any, attachments: dict[str, str]) -> Any:
     """``value`` with the long texts that Inspect keeps apart put back."""
     if isinstance(value, str):
-        return attachments.get(value.removeprefix(_ATTACHMENT), value) if value.startswith(_ATTACHMENT) else value
+        return attachments.get(value.partition("://")[2], value) if value.startswith(_ATTACHMENTS) else value
     if isinstance(value, dict):
         return {key: _resolved(item, attachments) for key, item in value.items()}
     return [_resolved(item, attachments) for item in value] if isinstance(value, list) else value

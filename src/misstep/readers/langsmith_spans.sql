@@ -4,7 +4,7 @@ select
     (epoch_us(ended_at) - epoch_us(started_at)) / 1000 as duration_ms,
     if(error_message is null, status, 'error') as status,
     -- The server writes zeros for usage that it was not told.
-    kind = 'llm' and usage is null
+    kind = 'llm' and coalesce(usage, '{}') = '{}'
         and greatest(try_cast(prompt_tokens as bigint), try_cast(completion_tokens as bigint)) > 0 as counted_by_server,
     if(counted_by_server, try_cast(prompt_tokens as bigint), null) as input_tokens,
     if(counted_by_server, try_cast(completion_tokens as bigint), null) as output_tokens,
