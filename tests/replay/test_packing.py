@@ -133,6 +133,25 @@ def test_ids_that_the_agent_makes_up_may_vary_but_not_those_that_it_was_told(wri
     assert not replay.run(made, approving("R-78")).passed
 
 
+def test_with_no_hints_passing_runs_show_which_tools_are_optional_and_how_sources_are_cited(write_jsonl):
+    def run(trace_id, tools, source):
+        steps = [{"kind": "tool", "name": tool, "input": {"n": 1}, "output": "ok"} for tool in tools]
+        steps.append({"kind": "retrieval", "name": "manuals", "input": "why", "output": [{"id": "RB-12"}]})
+        steps.append({"kind": "model", "name": "chat", "output": f"Fixed (see {source})."})
+        root = {"trace_id": trace_id, "span_id": "root", "kind": "agent", "input": "Fix it", "task_id": "fix"}
+        return [
+            root,
+            *({"trace_id": trace_id, "span_id": f"s{n}", "parent_id": "root", **step} for n, step in enumerate(steps)),
+        ]
+
+    both = ["zorb", "frob"]
+    bench = misstep.load(write_jsonl(run("a", both, "RB-12") + run("b", ["frob"], "RB-12") + run("c", both, "RB-99")))
+    bench.label("c", span_id="s3", layer="policy")
+    result = replay.run(pack(bench, "c"), replay.as_recorded)
+    assert [call.name for call in result.side_effects] == ["frob"]
+    assert [one.detail for one in result.differences] == ["cites RB-99, which is in nothing that it was shown"]
+
+
 def test_a_run_with_no_content_is_refused(write_jsonl):
     bench = misstep.load(write_jsonl([{"trace_id": "t", "span_id": "s", "kind": "tool", "name": "refund"}]))
     with pytest.raises(replay.PackError, match="content switched on"):

@@ -21,6 +21,7 @@ from misstep.replay.pack import (
     calls,
     last_reply,
 )
+from misstep.replay.session import RETRIEVE
 
 #: An id in brackets, such as [kb-101], or a web address. A bare footnote number names nothing to look for.
 CITATIONS = r"\[([A-Za-z][\w:./#-]*\d[\w-]*)\]|(https?://[^\s<>\"')\]]*[\w/])"
@@ -64,10 +65,9 @@ def default_expectations(
         side_effects=changes if right else graded,
         decisions=list(_approvals(right)),
         respects_denials=bool(approvals) and not blameless,
+        citations=_citations(pack.steps + pack.reference),
         says=list(map(as_text, graded_outputs)) if isinstance(graded_outputs, list) else [],
     )
-    if any(re.search(CITATIONS, step.text or "") for step in pack.steps + pack.reference if isinstance(step, Model)):
-        expect.citations = CITATIONS
 
     failing = pack.failing_step
     if pack.cause and pack.cause.layer == "policy" and isinstance(failing, Call):
@@ -78,6 +78,15 @@ def default_expectations(
     if not expect.side_effects and not expect.decisions and not expect.says:
         _require_some_work(pack, expect, right)
     return expect
+
+
+def _citations(steps: list[Step]) -> str | None:
+    """The usual pattern, and anything shaped like the id of a retrieved document; None if no reply cites."""
+    found = [call.result for call in calls(steps) if call.name == RETRIEVE and isinstance(call.result, list)]
+    ids = [str(document.get("id")) for documents in found for document in documents if isinstance(document, dict)]
+    prefixes = {numbered[1] for one in ids if (numbered := re.fullmatch(r"([A-Za-z]+[-_]?)\d+", one))}
+    pattern = "|".join([CITATIONS, *(rf"(?<![A-Za-z0-9])({prefix}\d+)" for prefix in sorted(prefixes))])
+    return pattern if any(re.search(pattern, step.text or "") for step in steps if isinstance(step, Model)) else None
 
 
 def _approvals(steps: list[Step]) -> Iterator[Policy]:

@@ -5,12 +5,13 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from itertools import takewhile
+from itertools import permutations, takewhile
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from misstep.diagnosis.vocabulary import role
 from misstep.messages import decode_if_json
 from misstep.replay.expecting import default_budget, default_expectations
 from misstep.replay.freezing import Freezer, FrozenRun
@@ -83,9 +84,9 @@ def pack(
     # The agent was right, or could have done no better with that request.
     blameless = cause.layer in ("input", "eval") if cause else trace["outcome"] == "success" and not trace["disputed"]
     peers = _passing_peers(bench, freezer, run, trace)
-    passing = None if blameless else _choose_reference(run, peers)
-    if reference is not None:
-        [passing] = freezer.runs([bench.resolve(reference)])
+    chosen = [] if reference is None else freezer.runs([bench.resolve(reference)])
+    _take_optional_tools_for_reads([run, *peers, *chosen], peers)
+    passing = chosen[0] if chosen else None if blameless else _choose_reference(run, peers)
     made = Pack(
         misstep_pack=FORMAT,
         trace_id=trace_id,
@@ -135,6 +136,17 @@ def _passing_peers(bench: Selection, freezer: Freezer, run: FrozenRun, trace: di
     own = _subjects(run)
     peers = freezer.runs(trace_ids) if trace_ids else []
     return [peer for peer in peers if not own or not (theirs := _subjects(peer)) or theirs & own]
+
+
+def _take_optional_tools_for_reads(runs: list[FrozenRun], peers: list[FrozenRun]) -> None:
+    """Where a name says nothing, a tool that passing runs can leave out, with none in its place, only reads."""
+    used = [{call.name for call in calls(peer.steps)} for peer in peers]
+    optional = {name for more, fewer in permutations(used, 2) if fewer < more for name in more - fewer}
+    for run in runs:
+        reads = {name for name in optional & run.guessed.keys() if role(name) == "unknown"}
+        run.guessed |= dict.fromkeys(reads, False)
+        for call in calls(run.steps):
+            call.side_effect &= call.name not in reads
 
 
 def _choose_reference(run: FrozenRun, peers: list[FrozenRun]) -> FrozenRun | None:
