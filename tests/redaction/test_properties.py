@@ -1,9 +1,11 @@
 """Seeded jumbles of everything that the scanner reacts to."""
 
+import base64
 import gzip
 import json
 import os
 import random
+import uuid
 
 import pyarrow as pa
 import pytest
@@ -82,6 +84,21 @@ def test_a_secret_between_spaces_never_survives(redactor):
     texts += [json.dumps({rng.choice(KEYS): text}) for text in texts]
     for text, result in zip(texts, redactor.texts(pa.array(texts)).to_pylist(), strict=True):
         assert not any(f" a {secret} b " in result for secret in SECRETS), text
+
+
+def test_random_ids_and_times_survive(redactor):
+    rng = random.Random(4)
+    makers = [
+        lambda: str(uuid.UUID(int=rng.getrandbits(128))),
+        lambda: rng.randbytes(rng.choice([4, 6, 8, 16])).hex(),
+        lambda: base64.b64encode(rng.randbytes(60)).decode(),
+        lambda: str(rng.randrange(10**9, 10**10)),
+        lambda: str(rng.randrange(1_500_000_000, 2_000_000_000) * 10 ** rng.choice([0, 3, 6, 9]) + rng.randrange(999)),
+        lambda: f"202612{rng.randrange(1, 29):02}{rng.randrange(24):02}0115{rng.randrange(10_000):04}",
+        lambda: str(rng.uniform(-1, 1) * 10 ** rng.randrange(10)),
+    ]
+    texts = pa.array(make() for make in makers for _ in range(5 * ROUNDS))
+    assert redactor.texts(texts).to_pylist() == texts.to_pylist()
 
 
 def test_a_repeated_conversation_is_redacted_like_any_text(redactor):

@@ -88,6 +88,14 @@ def test_a_dotted_rule_reaches_into_objects_and_columns(configured):
     assert PSEUDONYM.sub("#", span["output"]) == "# list[3]"
 
 
+def test_a_rule_follows_an_attribute_into_its_column_and_back(configured):
+    redactor = configured(fields={"gen_ai.tool.call.result": "drop", "input.query": "drop", "a.b.c": "drop"})
+    assert through(redactor, kind="tool", output="rows")["output"] is None
+    assert through(redactor, kind="model", output="words")["output"] == "words"
+    [arguments] = redactor.attributes({"gen_ai.tool.call.arguments": b'{"query":"a","a.b.c":1,"c":1}'}).values()
+    assert json.loads(arguments) == {"query": None, "a.b.c": None, "c": 1}
+
+
 def test_a_column_does_not_give_away_the_attribute_that_it_came_from(configured):
     span = through(configured(fields={"enduser.id": "pseudonym"}), {"enduser.id": "u7"}, run_user_id="u7")
     assert PSEUDONYM.fullmatch(span["run_user_id"])

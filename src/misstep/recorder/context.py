@@ -42,7 +42,8 @@ def carry_into_threads() -> None:
 
     Python starts threads with an empty context. Without this, each tool call in a pool would count as a run.
     """
-    submit, start = ThreadPoolExecutor.submit, threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+    start = threading.Thread.start
 
     @functools.wraps(submit)
     def submit_within_step(self: ThreadPoolExecutor, function: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -56,5 +57,5 @@ def carry_into_threads() -> None:
             self.run = _carried(self.run)  # type: ignore[method-assign]
         start(self)
 
-    ThreadPoolExecutor.submit = submit_within_step  # type: ignore[method-assign]
+    ThreadPoolExecutor.submit = submit_within_step  # type: ignore[assignment]
     threading.Thread.start = start_within_step  # type: ignore[method-assign]

@@ -154,7 +154,9 @@ class JsonlExporter(SpanExporter):
 
     def _attributes(self, attributes: Mapping[str, Any], is_ours: bool) -> dict[str, msgspec.Raw]:
         """Without ``content``, other libraries' attributes are kept only if they are plainly no content."""
-        digests, chosen, doubtful = {}, {}, {}
+        digests: dict[str, bytes] = {}
+        chosen: dict[str, bytes] = {}
+        doubtful: dict[str, bytes] = {}
         for name, value in attributes.items():
             if value is None or (isinstance(value, float) and not math.isfinite(value)):
                 continue

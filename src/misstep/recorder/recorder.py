@@ -3,8 +3,8 @@
 import logging
 import os
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, Self, overload
+from collections.abc import Mapping
+from typing import Any, Literal, Self, TypeVar
 
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider, sampling
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
@@ -12,8 +12,9 @@ from opentelemetry.sdk.trace.id_generator import IdGenerator
 
 from misstep.recorder import context, names
 from misstep.recorder.exporter import JsonlExporter
-from misstep.recorder.steps import F, ModelCall, Run, Step, ToolCall, Tracing, record_evaluation, span_attributes
+from misstep.recorder.steps import ModelCall, Run, Step, ToolCall, Tracing, record_evaluation, span_attributes
 
+S = TypeVar("S", bound=Step)
 Kind = Literal["user", "plan", "retrieval", "guardrail", "approval", "eval", "other"]
 _VERSION_ATTRIBUTES = {"plan": "prompt.version", "retrieval": "retriever.version", "eval": "gen_ai.evaluation.version"}
 
@@ -48,13 +49,9 @@ class Recorder:
         self._tracing = Tracing(provider.get_tracer(names.SCOPE), self.exporter.content, tracer_provider is not None)
         context.carry_into_threads()
 
-    @overload
-    def run(self, name: F, /) -> F: ...
-    @overload
-    def run(self, name: str | None = None, **options: Any) -> Run: ...
     def run(
         self,
-        name: str | Callable[..., Any] | None = None,
+        name: str | None = None,
         *,
         input: Any = None,
         task_id: Any = None,
@@ -63,7 +60,7 @@ class Recorder:
         user_id: Any = None,
         session_id: Any = None,
         attributes: Mapping[str, Any] | None = None,
-    ) -> Any:
+    ) -> Run:
         """One run of the agent. ``input`` is the request, and runs with one ``task_id`` are repeats of a task."""
         facts = {
             "task.id": task_id,
@@ -74,20 +71,16 @@ class Recorder:
         }
         return self._make(Run, name, input, facts, attributes)
 
-    @overload
-    def model(self, model: F, /) -> F: ...
-    @overload
-    def model(self, model: str | None = None, **options: Any) -> ModelCall: ...
     def model(
         self,
-        model: str | Callable[..., Any] | None = None,
+        model: str | None = None,
         *,
         input: Any = None,
         provider: str | None = None,
         version: str | None = None,
         settings: Mapping[str, Any] | None = None,
         attributes: Mapping[str, Any] | None = None,
-    ) -> Any:
+    ) -> ModelCall:
         """One call of a model.
 
         Args:
@@ -99,13 +92,9 @@ class Recorder:
         facts |= {"gen_ai.provider.name": provider, "gen_ai.prompt.version": version}
         return self._make(ModelCall, model, input, facts, attributes)
 
-    @overload
-    def tool(self, name: F, /) -> F: ...
-    @overload
-    def tool(self, name: str | None = None, arguments: Any = None, **options: Any) -> ToolCall: ...
     def tool(
         self,
-        name: str | Callable[..., Any] | None = None,
+        name: str | None = None,
         arguments: Any = None,
         *,
         call_id: str | None = None,
@@ -113,7 +102,7 @@ class Recorder:
         side_effect: bool | None = None,
         idempotency_key: str | None = None,
         attributes: Mapping[str, Any] | None = None,
-    ) -> Any:
+    ) -> ToolCall:
         """One execution of a tool.
 
         Args:
@@ -128,19 +117,15 @@ class Recorder:
         }
         return self._make(ToolCall, name, arguments, facts, attributes)
 
-    @overload
-    def step(self, name: F, /) -> F: ...
-    @overload
-    def step(self, name: str | None = None, **options: Any) -> Step: ...
     def step(
         self,
-        name: str | Callable[..., Any] | None = None,
+        name: str | None = None,
         *,
         kind: Kind = "other",
         input: Any = None,
         version: str | None = None,
         attributes: Mapping[str, Any] | None = None,
-    ) -> Any:
+    ) -> Step:
         """Any other step: a person's turn, a plan, a search, a guardrail, an approval or a grader at work."""
         facts = {"span.kind": kind, _VERSION_ATTRIBUTES.get(kind, "version"): version}
         return self._make(Step, name, input, facts, attributes)
@@ -185,8 +170,8 @@ class Recorder:
         self.close()
 
     def _make(
-        self, kind: type[Step], name: Any, input: Any, facts: dict[str, Any], attributes: Mapping[str, Any] | None
-    ) -> Any:
+        self, kind: type[S], name: Any, input: Any, facts: dict[str, Any], attributes: Mapping[str, Any] | None
+    ) -> S:
         facts = facts | dict(attributes or {})
         if callable(name):  # a decorator without parentheses
             return kind(self._tracing, None, input, facts)(name)

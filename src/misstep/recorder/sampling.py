@@ -110,7 +110,7 @@ def _looks_wrong(span: ReadableSpan) -> bool:
         or "error.type" in attributes
         or any(str(end).lower() not in _ORDINARY_ENDS for end in ends)
         or any(event.name == "exception" for event in span.events)
-        or any(_withholds_a_pass(part.attributes or {}) for part in (span, *span.events))
+        or any(map(_withholds_a_pass, (attributes, *(event.attributes or {} for event in span.events))))
         or (attributes.get("span.kind") == "eval" and names.EVALUATION not in attributes)
     )
 

@@ -92,7 +92,7 @@ class Step:
     def __call__(self, function: F) -> F:
         """Record every call of ``function``, with its arguments as input and its result as output."""
 
-        def new_step(arguments: dict[str, Any]) -> Self:
+        def new_step(arguments: dict[str, Any]) -> Step:
             step = copy.copy(self)
             step._name = self._name or self._name_for(function, arguments)
             step._input = self._input_from(arguments) if self._input is None else self._input

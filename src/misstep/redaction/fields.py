@@ -78,10 +78,10 @@ class Rule:
 
 
 _PEOPLE = """user customer passenger traveller traveler guest patient member employee buyer recipient receiver sender
-    contact person holder applicant consignee"""
+    contact person holder applicant consignee student candidate payee payer beneficiary spouse"""
 PERSON = "(?:" + "|".join(_PEOPLE.split()) + ")"
 #: A ``name`` beside one of these is a person's.
-PERSONAL = "(?:e_?mail|phone|mobile|dob|birthday|date_of_birth|ssn)"
+PERSONAL = "(?:e_?mail(?:_address)?|(?:phone|mobile)(?:_number)?|dob|birth_?(?:day|date)|date_of_birth|ssn)"
 
 REASONING = Rule(
     "erase",
@@ -112,7 +112,7 @@ _BUILT_IN = (
     Rule("pseudonym", "secret", "authorization", unquoted=rf"(?:(?i:bearer|basic|token|digest|apikey) +)?{_TOKEN}"),
     Rule("pseudonym", "secret", "cookies?", needs=r"[=\d_]|\A\S{12}", unquoted=rf"{_COOKIE}(?:; ?{_COOKIE})*"),
     # These names have harmless meanings too: a piece of text, a way to log in, the working folder.
-    Rule("pseudonym", "secret", "token auth", needs=r"\A(?:\w+ )?(?=\S*[\d_=-]|\S{20})\S{8,}\Z", unquoted=_TOKEN),
+    Rule("pseudonym", "secret", "token auth", needs=r"\A(?:\w+ )?(?=\S*[\d_=-]|\S{12})\S{8,}\Z", unquoted=_TOKEN),
     Rule("pseudonym", "secret", "pwd pass", needs=r"\A(?![/~]|[A-Z]:\\|[\d.]{1,5}\Z|0\.\d)\S{6,}\Z", unquoted=_TOKEN),
     Rule("pseudonym", "secret", "pin cvv cvc otp security_code 验证码", needs=r"\A\d{3,8}\Z", unquoted=r"\d+"),
     NAME,
@@ -137,12 +137,13 @@ _BUILT_IN = (
         "birth_date",
         "dob birth_date birth_day date_of_birth 生日 出生日期",
         needs=r"\d",
-        unquoted=rf"\d+(?:[./-]\d+|{HAN}\d+)*{HAN}?(?: [A-Z][a-z]+,? \d{{4}})?|[A-Z][a-z]+ \d+\w*,? \d{{4}}|datetime\.date\([\d, ]+\)",
+        unquoted=rf"\d+(?:[./-]\d+|{HAN}\d+)*{HAN}?(?: [A-Z][a-z]+,? \d{{4}})?"
+        r"|[A-Z][a-z]+ \d+\w*,? \d{4}|datetime\.date\([\d, ]+\)",
     ),
     Rule(
         "pseudonym",
         "phone",
-        "(?:phone|telephone|mobile|cell_phone|tel|fax)(?:s|_numbers?|_no)? msisdn 电话 手机 手机号",
+        "(?:phone|telephone|mobile|cell_phone|tel|fax)(?:s|_numbers?|_no)? msisdn 电话 手机 手机号 电话号码 手机号码",
         needs=r"\A\D{0,3}(?:\d\D{0,5}){7,18}\Z",
         unquoted=r"[+(]*\d+(?:(?:[.-]|\) ?| \(| \d)\d+)*",
         canonical=values.phone_number,
@@ -159,7 +160,7 @@ _BUILT_IN = (
         "pseudonym",
         "national_id",
         """ssn social_security(?:_number)? national_id(?:_number)? id_card(?:_number|_no)? id_number tax_id
-            passport(?:_number|_no)? drivers?_licen[sc]e(?:_number)? 身份证 身份证号 护照号""",
+            passport(?:_number|_no)? drivers?_licen[sc]e(?:_number)? 身份证 身份证号 身份证号码 护照号""",
         needs=r"\d.{4}",
         unquoted=r"\w+(?:[ -]\d+)*",
         canonical=values.compact,
@@ -171,11 +172,22 @@ _HARMLESS = re.compile(
     r"(?:^|_)(?:(?:page|next|continuation|pagination|sync|cursor|first|last|per|[be]os|pad|stop|idempotency)_token"
     r"|username|(?:server|peer|mac|ip|memory)_address)$"
 )
+#: The members of a part of a message that hold its reasoning, if its type says that it has any.
+PART_CONTENT = ("content", "text", "reasoning", "thought", "data", "delta", "value", "summary", "signature", "internal")
 #: Members that describe a sensitive object, or place it only roughly. A schema has nothing else.
 DESCRIPTIVE = re.compile(
     r"(?:^|_)(?:type|kind|role|format|title|description|required|enum|pattern|ref|id|status|effort|display|provider"
     r"|scopes?|at|city|state|province|region|country|zip|zip_code|zipcode|postcode|postal_code|country_code)$"
 )
+#: Attributes that become a column, with the column and the kind of span that has them.
+CONTENT_ATTRIBUTES = {
+    "input.value": ("input", None),
+    "output.value": ("output", None),
+    "gen_ai.input.messages": ("input", "model"),
+    "gen_ai.output.messages": ("output", "model"),
+    "gen_ai.tool.call.arguments": ("input", "tool"),
+    "gen_ai.tool.call.result": ("output", "tool"),
+}
 #: Attributes in which instrumentation puts a model's reasoning. Any other ``reasoning`` may be a grader's.
 _REASONING_ATTRIBUTE = re.compile(r"(?:^|_)(?:response|completion|message|llm|gen_ai)_reasoning$")
 
@@ -213,31 +225,28 @@ class Rules:
             for name in names
         ]
         self._built_in = [(re.compile(_ending(rule)), rule) for rule in _BUILT_IN]
-        parts = [name.split(".") for name in names]
+        parents = sorted({part for name in names for part in name.split(".")[:-1]})
         self._parents = re.compile(
-            "|".join(
-                [rf"(?:^|[._]){PERSON}s?$"]
-                + [rf"(?:^|\.){_own_pattern(part, '.*')}$" for name in parts for part in name[:-1]]
-            )
+            "|".join([rf"(?:^|[._]){PERSON}s?$", *(rf"(?:^|\.){_own_pattern(part, '.*')}$" for part in parents)])
         )
         self.has_own = bool(own)
         self.labelled = [rule for rule in (*_BUILT_IN, *(rule for _, rule in self._own)) if rule.action == "pseudonym"]
         self.at = functools.lru_cache(maxsize=1 << 14)(self._at)
 
-        own_words = {part for name in parts for part in name}
+        words = [word for word in (*names, *parents) if word != "*"]
         #: Patterns for every name that may have a rule, or lead to one.
         self.keys = [loosely(key) for rule in _BUILT_IN for key in rule.keys]
-        self.keys += [_own_pattern(word, r"\w*") for word in sorted(own_words) if word.isascii() and word != "*"]
-        chinese = [name for rule in _BUILT_IN for name in rule.chinese_keys] + sorted(
-            w for w in own_words if not w.isascii()
+        self.keys += [_own_pattern(word, r"\w*") for word in words if word.isascii()]
+        others = [re.sub(r".*[.*]", "", word.rstrip(".*")) for word in words if not word.isascii()]
+        self.chinese_keys = either_spelling(
+            " ".join([*(key for rule in _BUILT_IN for key in rule.chinese_keys), *others])
         )
-        self.chinese_keys = either_spelling(" ".join(chinese))
 
     def _at(self, path: str) -> Rule | None:
         """The rule for a field, given the names that lead to it, joined by dots."""
         path = snake_case(path[-200:])
         for pattern, rule in self._own:
-            if pattern.search(path):
+            if pattern.search(path) or pattern.search(_by_column(path)):
                 return rule
         words = path.replace(".", "_")
         if _HARMLESS.search(words):
@@ -252,7 +261,16 @@ class Rules:
 
     def leads_to_a_rule(self, path: str) -> bool:
         """Whether the members of an object at ``path`` may have rules that their own names do not show."""
-        return bool(self._parents.search(snake_case(path[-200:])))
+        path = snake_case(path[-200:])
+        return bool(self._parents.search(path) or self._parents.search(_by_column(path)))
+
+
+def _by_column(path: str) -> str:
+    """``path`` as it reads once its attribute has become a column."""
+    for attribute, (column, _) in CONTENT_ATTRIBUTES.items():
+        if path.startswith(attribute):
+            return column + path.removeprefix(attribute)
+    return path
 
 
 def _ending(rule: Rule) -> str:

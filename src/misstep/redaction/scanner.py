@@ -12,6 +12,7 @@ from misstep.redaction.fields import (
     DESCRIPTIVE,
     LONGEST_JUDGED,
     NAME,
+    PART_CONTENT,
     PERSONAL,
     REASONING,
     SECRET,
@@ -161,7 +162,8 @@ class _Scan:
             redacted = self.scanner.text(plain, decodings=_MAX_DECODING - 1) if plain != self.text else plain
             if redacted != plain:
                 return redacted
-        pieces, at = [], 0
+        pieces: list[bytes] = []
+        at = 0
         for start, end, replacement in self.edits:
             if start >= at:
                 pieces += self.text[at:start], replacement
@@ -227,11 +229,12 @@ class _Scan:
         """The rules that the members of one object get from each other."""
         types = (self._string(members.get(key)) for key in ("type", "role", "part_kind"))
         if any(map(_REASONING_TYPE.fullmatch, types)) or self._string(members.get("thought")).lower() == "true":
-            return {key: REASONING for key in members if not DESCRIPTIVE.search(key)}
+            return dict.fromkeys(PART_CONTENT, REASONING)
         rules: dict[str, Rule | None] = {}
         if "reasoning" in members and not _PARTS_OF_A_MESSAGE.isdisjoint(members):
             rules["reasoning"] = REASONING
-        if "name" in members and any(map(_PERSONAL.match, members)):
+        is_identifier = re.match("[a-z]", self._string(members.get("name")))  # a tool's name, most likely
+        if not is_identifier and any(map(_PERSONAL.fullmatch, members)):
             rules["name"] = NAME
         if "value" in members or "text" in members:
             names = (self._string(members.get(key)) for key in ("name", "key", "field", "label", "selector"))

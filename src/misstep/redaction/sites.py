@@ -1,4 +1,7 @@
-"""One pattern for all the places in a text that need a closer look."""
+"""One pattern for all the *sites* in a text: the places that need a closer look.
+
+``scanner`` has a method for each kind of site. RE2 finds them at the same speed however many kinds there are.
+"""
 
 import re
 from functools import cached_property
@@ -21,24 +24,25 @@ _COLON = rf"{SPACE}:{SPACE}"
 _IS = QUOTE + _COLON
 _STRING = rf"""{QUOTE}[^"']*["']"""
 _NEXT = rf",{SPACE}{QUOTE}"
-_FULL_NAME = rf"""name{_IS}{QUOTE}(?:[A-Z][a-z]+ [A-Z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
-_PERSONAL = rf"(?i:{loosely(PERSONAL)})[a-zA-Z_]*{_IS}"
+_PROPER_NAME = rf"""name{_IS}{QUOTE}(?:[A-Z][a-z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
+_PERSONAL = rf"(?i:{loosely(PERSONAL)}){_IS}"
+_SECRET_NAME = "(?:authorization|cookie|password|token|secret|api[_-]?key)"
 #: Members whose meaning depends on the object around them, from the first letter of their key.
 _TELLING_MEMBER = "|".join(
     (
         rf"(?:type|role|part_kind){_IS}{QUOTE}(?:{REASONING_TYPE}){QUOTE}",
         rf"thought{_IS}[tT]rue",
         rf"reasoning{_IS}{QUOTE}",
-        rf"{_FULL_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
-        rf"{_PERSONAL}{_STRING}{_NEXT}{_FULL_NAME}",
-        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*(?:authorization|cookie|password|token|secret|api[_-]?key)){QUOTE}"
-        rf"{_NEXT}(?:value|text){_IS}",
+        rf"{_PROPER_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
+        rf"{_PERSONAL}{_STRING}{_NEXT}{_PROPER_NAME}",
+        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*{_SECRET_NAME}){QUOTE}{_NEXT}(?:value|text){_IS}",
     )
 )
 #: A phone or card number is only taken for a JSON number's meaning under a name like these.
 _NUMBER_KEY = r"(?i:to|from|number|contact|caller|recipient|card|pan|whatsapp)"
 _FLAT = r"[^\[\]{}]"
-_SEPARATOR = rf"{SPACE}(?::|=>?|{either_spelling('：')}|(?P<is>{either_spelling('是 为')})(?::|{either_spelling('：')})?){SPACE}|>"
+_ANY_COLON = f"(?::|{either_spelling('：')})"
+_SEPARATOR = rf"{SPACE}(?:{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?){SPACE}|>"
 
 
 def _kinds(rules: Rules) -> dict[str, str]:
@@ -50,19 +54,25 @@ def _kinds(rules: Rules) -> dict[str, str]:
         "think_tag": r"<(?P<tag>think|thinking)>",
         "object": rf"\{{{SPACE}(?P<object_quote>{QUOTE})(?:{_TELLING_MEMBER})",
         "member": rf"(?P<member_quote>{QUOTE})(?:{_TELLING_MEMBER})",
-        "person": rf"(?P<person_key>(?i:{PERSON})s?)(?P<person_quote>{QUOTE}){_COLON}(?P<person_value>\[?{SPACE}\{{)[^{{}}]*?[\"']name{_IS}",
+        "person": (
+            rf"(?P<person_key>(?i:{PERSON})s?)(?P<person_quote>{QUOTE}){_COLON}"
+            rf"(?P<person_value>\[?{SPACE}\{{)[^{{}}]*?[\"']name{_IS}"
+        ),
         "version": rf"(?i:version)(?:{QUOTE})?[ :=]+(?:{QUOTE})?1\d+\.\d+\.\d+\.\d+",
         **detectors,
         "field": (
-            rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(rules.keys)}))|(?P<chinese_key>{rules.chinese_keys}))"
+            rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(rules.keys)}))"
+            rf"|(?P<chinese_key>{rules.chinese_keys}))"
             rf"(?P<key_quote>{QUOTE})?(?P<separator>{_SEPARATOR})"
         ),
-        "option": r"--(?P<option_key>password|token|api-key|secret) +",
+        "option": r"--(?P<option_key>password|token|api-key|secret)(?: +|$)",
         "number": (
             rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}){_COLON}-?|(?P<listed>[\[,]{SPACE}-?)"
             rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d+)|_|\b)"
         ),
-        "percent_encoded": rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}(?:[\w.+~-]|%{HEX}{{2}})*)",
+        "percent_encoded": (
+            rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}(?:[\w.+~-]|%{HEX}{{2}})*)"
+        ),
         "wide_digits": r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d){11,}",
     }
 
@@ -109,6 +119,6 @@ class Sites:
 def _linear(pattern: str) -> Any:
     options = re2.Options()
     # With RE2's usual 8 MB it forgets states of the automaton as fast as it builds them, at a twentieth of the speed.
-    options.max_mem = 256 << 20
+    options.max_mem = 128 << 20
     options.encoding = re2.Options.Encoding.LATIN1
     return re2.compile(re.sub(r"\(\?P<\w+>", "(?:", pattern).encode(), options)

@@ -27,6 +27,8 @@ _CONTROLS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _JSON_START = re.compile(
     rf'{SPACE}(?:\\*+"|\[(?:[\[\],{{}}\s\d.eE+-]|\\++[nrt]|true|false|null|NaN)*+(?:\\*+"|\Z)|\{{{SPACE}\\*+")'.encode()
 )
+#: In ``{'prompt': 'Your password: ', …`` the quote after the colon begins nothing.
+_END_OF_A_REPR = re.compile(rb"'(?:[,:] |[)\]}])")
 _TOKEN = re.compile(
     rb"""(?:[\s,]|\\++[nrt])*+(?:(?P<quote>\\*+["'])|(?P<open>[\[{])|(?P<close>[\]}])|(?P<colon>:)"""
     rb"|(?P<number>-?\d[\d.eE+-]*+)|(?P<word>(?:true|false|null|none|nan|-?infinity)\b))",
@@ -128,6 +130,9 @@ class Source:
             value = Value(kind, token.start(kind), token.end(), token.end())
             if kind == "quote":
                 if token[kind] != key_quote and self._closes_a_string(token.end() - 1):
+                    break
+                if len(stack) == 1 and not key_quote and _END_OF_A_REPR.match(self.text, token.end() - 1, stop):
+                    self.require_whole()
                     break
                 value = self._string(token[kind], token.end(), stop)
             elif kind in ("colon", "close") and len(stack) == 1:

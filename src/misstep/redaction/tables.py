@@ -1,5 +1,6 @@
 """Redaction of raw spans and events: which columns are scanned, and what an attribute's name says of its value."""
 
+import functools
 import re
 from collections.abc import Callable
 
@@ -9,17 +10,16 @@ import pyarrow.compute as pc
 
 from misstep.redaction import content
 from misstep.redaction.columns import redact_column, redact_distinct, single
-from misstep.redaction.fields import VERSION
+from misstep.redaction.fields import CONTENT_ATTRIBUTES, PART_CONTENT, VERSION
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import REASONING_TYPE
 from misstep.tables import TEXT, with_columns
 
 _UNTOUCHED = ("trace_id", "span_id", "parent_id", "event_id", "kind", "status", "run_source_file")
-#: Columns that a user's rule can name, with or without ``run_``. The rest hold structure.
-_RULED = (*content.COLUMNS, "run_user_id", "run_tenant", "run_session_id", "run_task_id")
+#: Besides input and output, the columns that a user's rule can name, without ``run_``. The rest hold structure.
+_RULED = ("error_message", "run_user_id", "run_tenant", "run_session_id", "run_task_id")
 _VERSIONS = ("version", "run_version")
 _PART_TYPE = re.compile(r"(.+\.)(?:type|role)")
-_PART_CONTENT = ("content", "text", "data", "summary", "signature")
 
 
 def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa.Table:
@@ -36,6 +36,8 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
         columns[name] = redact_column(original, scanner)
         if name in _VERSIONS and columns[name] is not original:
             columns[name] = pc.if_else(pc.match_substring_regex(original, f"^{VERSION}$"), original, columns[name])
+        elif name in ("input", "output") and scanner.rules.has_own:
+            columns[name] = _content_by_own_rule(name, original, columns[name], single(table["kind"]), scanner)
         elif name in _RULED and scanner.rules.has_own:
             columns[name] = _by_own_rule(name, original, columns[name], attributes, scanner)
         if name in content.COLUMNS and not keep_content:
@@ -45,15 +47,23 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
     return with_columns(table, **columns, attributes=attributes.maps())
 
 
+def _content_by_own_rule(
+    name: str, original: pa.Array, scanned: pa.Array, kinds: pa.Array, scanner: Scanner
+) -> pa.Array:
+    """A rule may name the column, or the attribute that it usually comes from."""
+    for attribute, (column, kind) in CONTENT_ATTRIBUTES.items():
+        if column == name and scanner.rules.tells(attribute):
+            rows = pc.is_in(kinds, pa.array([kind])) if kind else original.is_valid()
+            ruled = _each(original.filter(rows), functools.partial(scanner.column, attribute))
+            scanned = pc.replace_with_mask(scanned, rows, ruled)
+    return scanned
+
+
 def _by_own_rule(
     name: str, original: pa.Array, scanned: pa.Array, attributes: "_Attributes", scanner: Scanner
 ) -> pa.Array:
     field = name.removeprefix("run_")
-    rule = scanner.rules.at(field)
-    if name in content.COLUMNS:
-        is_ruled = rule or scanner.rules.leads_to_a_rule(field)
-        return _each(original, lambda text: scanner.column(field, text)) if is_ruled else scanned
-    if rule:
+    if scanner.rules.at(field):
         return _each(original, lambda text: scanner.column(field, text))
     # The column is a copy of some attribute, and must not give away what a rule hides there.
     found = pc.index_in(original, pa.array(attributes.ruled, TEXT))
@@ -132,7 +142,7 @@ class _Attributes:
 
     def _erase_flattened_reasoning(self, names: list[str]) -> None:
         """``….0.type`` is "thinking", and so ``….0.text`` is reasoning."""
-        if not any(name.endswith(_PART_CONTENT) for name in names):
+        if not any(name.endswith(PART_CONTENT) for name in names):
             return
         is_type = np.asarray(pc.match_substring_regex(self.items, f'^"(?:{REASONING_TYPE})"$'))
         if not is_type.any():
@@ -143,7 +153,7 @@ class _Attributes:
             rows[place] * len(names) + codes[part[1] + ending]
             for place in np.flatnonzero(is_type[self.item_codes])
             if (part := _PART_TYPE.fullmatch(names[self.key_codes[place]]))
-            for ending in _PART_CONTENT
+            for ending in PART_CONTENT
             if part[1] + ending in codes
         ]
         self._replace(np.flatnonzero(np.isin(rows * len(names) + self.key_codes, erased)), [b'""'], 0)

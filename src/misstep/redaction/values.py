@@ -89,14 +89,20 @@ def _email(value: bytes) -> Found | None:
 # Numbers
 
 _NUMBERS = {
-    "national_id": r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]|\d{3}-\d\d-\d{4}",
+    "national_id": (
+        # China's: a province, a birth date and a serial number. Then the Social Security number of the USA.
+        r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])\d{4}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]"
+        r"|\d{3}-\d\d-\d{4}"
+    ),
     "card": (
         r"(?:4\d|5[1-5]|2[2-7]|35|6\d)\d{14}|62\d{15,17}|3[47]\d{13}|3[068]\d{12}|3\d{3}[ -]\d{6}[ -]\d{4,5}"
         r"|62\d\d(?: \d{4}){3} \d{3}|[2-6]\d{3}(?:(?: \d{4}){3}|(?:-\d{4}){3})"
     ),
     "phone": (
-        r"(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}|0[1-9]\d\d?(?:-\d{7,8}|[ -]\d{3,4}[ -]\d{4})"
-        r"|(?:1[ .-])?[2-9]\d\d(?:-\d{3}-|\.\d{3}\.)\d{4}"
+        r"(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}"  # a Chinese mobile
+        # With an area code. 0123-4567-8901 is left out, since it may be the middle of a UUID.
+        r"|0[1-9]\d\d?(?:-\d{7,8}| \d{3,4} \d{4})|0[1-9]\d-\d{3,4}-\d{4}|07\d{3} \d{6}"
+        r"|(?:1[ .-])?[2-9]\d\d(?:-\d{3}-|\.\d{3}\.| \d{3}[ -])\d{4}"  # North America
     ),
 }
 NUMBER = "|".join(_NUMBERS.values())

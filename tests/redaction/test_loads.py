@@ -1,4 +1,4 @@
-"""Plants a secret in every position, and searches all that a load writes: the store and its temporary files."""
+"""Redaction in a whole load: what reaches the disk, temporary files included, and what diagnosis makes of it."""
 
 import json
 
@@ -8,6 +8,8 @@ import pytest
 
 import misstep
 from misstep.loading import staging
+from misstep.redaction import Redactor
+from misstep.simulation import write_week
 
 MARK = "planted"
 POSITIONS = [
@@ -63,3 +65,13 @@ def test_nothing_written_holds_a_secret(tmp_path, write_jsonl, monkeypatch, caps
     assert bench.rows("select (select count(*) from traces), (select count(*) from rejects)") == [(len(spans), 2)]
     assert not any(MARK.encode() in data or b"13912345678" in data for data in written)
     assert len(bench.find(secret)) >= len(POSITIONS) - 2  # a kind and a time are not kept as text
+
+
+@pytest.mark.parametrize("data", ["samples", "week"])
+def test_redaction_changes_no_diagnosis(request, tmp_path, monkeypatch, data):
+    source = request.getfixturevalue("samples") if data == "samples" else write_week(tmp_path, runs=400).files
+    query = "select trace_id, outcome, span_id, layer, category from traces left join failures using (trace_id)"
+    redacted = sorted(misstep.load(source).rows(query))
+    monkeypatch.setattr(Redactor, "table", lambda self, table: table)
+    assert sorted(misstep.load(source).rows(query)) == redacted
+    assert any(outcome == "failure" for _, outcome, *_ in redacted)
