@@ -45,10 +45,12 @@ def _scan(texts: pa.Array, scanner: Scanner) -> tuple[pa.Array, bool]:
     joined = pc.binary_join(listed, pa.scalar(BETWEEN_TEXTS, _BYTES))[0].as_py()
     pieces: list[bytes] = []
     at, is_decided = 0, True
+    known: dict[bytes, bytes | None] = {}
     for site in scanner.sites.excerpts.finditer(joined):
         start, end = site.span()
         excerpt = joined[start:end]
-        redacted = scanner.excerpt(excerpt)
+        if (redacted := known.get(excerpt)) is None:
+            redacted = known[excerpt] = scanner.excerpt(excerpt)
         if redacted != excerpt:
             if redacted is None:
                 redacted, is_decided = _UNDECIDED, False

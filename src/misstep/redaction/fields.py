@@ -29,7 +29,7 @@ class RedactionSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True)
 #: Printable ASCII but for spaces, quotes, backslashes and angle brackets, as far as the next parameter.
 _WORD = r"(?:(?![&;,][\w.-]{1,40}=)[!#-&(-;=?-\[\]-_a-~])"
 #: The same, without the punctuation of the sentence around it.
-_TOKEN = rf"{_WORD}+(?<![.,;)\]}}])"
+_TOKEN = rf"{_WORD}+(?<![.,;)\[\]}}])"
 _COOKIE = r"[\w.%-]{1,100}=[!#-&(-:=?-\[\]-~]*"
 _STREET = r"\d+[A-Za-z]?(?: [\w#/-]+){2,6}(?:,? (?i:suite|apt\.?|apartment|unit|floor) #?\w+)?"
 _NAME = rf"(?:[A-Z]|{ACCENTED})(?:[A-Za-z-]|{ACCENTED})*"

@@ -42,6 +42,9 @@ _COMMONEST = re.compile(
     rb"((?!git@)[a-z\d][a-z\d._]*+@[a-z\d]++\.(?:com|org|net|cn))"
     rb'|((?:phone|mobile)(\\?"): ?\3)?(1[3-9]\d{9})(?(2)\3)'
 )
+_PLAIN_REASONING = re.compile(
+    rb'(\{(\\?")type\2: ?\2(?:thinking|reasoning)\2, ?\2(?:content|thinking|text)\2: ?\2)([^"]*(?<!\\))\2\}'
+)
 _PLAIN_FIELD = re.compile(rb'(([\w.]++)(\\?"): ?\3)([^\s"\\][^"\\]*+)(?<!\s)\3')
 _HASHED = re.compile(rb"<hash:[0-9a-f]{16}> \w+(?:\[\d+\])?")
 _ESCAPE = re.compile(ESCAPE.encode())
@@ -91,8 +94,11 @@ class Scanner:
         return self._remembered(excerpt) if len(excerpt) < 256 else self._excerpt(excerpt)
 
     def _excerpt(self, excerpt: bytes) -> bytes | None:
-        # Most are a plain field or a plain value, which need no scan.
-        if field := _PLAIN_FIELD.fullmatch(excerpt):
+        # Most are a plain field, a plain value or a plain part of a message, which need no scan.
+        if part := _PLAIN_REASONING.fullmatch(excerpt):
+            if not self.rules.has_own and REASONING.accepts(part[3]):
+                return part[1] + part[2] + b"}"
+        elif field := _PLAIN_FIELD.fullmatch(excerpt):
             rule = self.rules.at(field[2].decode())
             if rule and rule.action == "pseudonym" and rule.label != "secret" and (new := self.conceal(field[4], rule)):
                 return field[1] + new + field[3]

@@ -85,7 +85,7 @@ _VALUE = (
 #: How much more of the text a site probably needs. Where that is too little, the whole text is scanned instead.
 _EXTENTS = {
     "think_tag": r"""(?:[^<"]*</think(?:ing)?>)?""",
-    "object": r"(?:[^{}]*\})?",
+    "object": r"(?:(?:[^{}]|\{[^{}]*\})*\})?",
     "person": r"(?:[^{}]*\})?",
     "field": _VALUE,
     "option": _VALUE,
