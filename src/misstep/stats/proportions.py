@@ -103,8 +103,8 @@ class Tally(NamedTuple):
         return quotient(self.squared_weight, self.weight)
 
     @property
-    def dispersion(self) -> Floats:
-        """For independent observations. Keeping all events and a tenth of the rest costs far less than Kish says."""
+    def dispersions(self) -> tuple[Floats, Floats]:
+        """How much weight one event stands for, and how much one of the other observations does."""
         typical, others = self.typical_weight, self.n - self.events
         other_weight = np.where(others > 0, self.weight - self.event_weight, 0)
         of_events = quotient(self.squared_event_weight, self.event_weight, typical)
@@ -113,6 +113,12 @@ class Tally(NamedTuple):
         by_outcome = np.isclose(of_events * self.events + of_others * others, self.weight, rtol=1e-9)
         missed = np.where(by_outcome, 0, np.maximum(of_events, of_others))
         of_events = quotient(self.squared_event_weight + missed**2, self.event_weight + missed, typical)
+        return of_events, of_others
+
+    @property
+    def dispersion(self) -> Floats:
+        """For independent observations. Keeping all events and a tenth of the rest costs far less than Kish says."""
+        of_events, of_others = self.dispersions
         return (1 - self.rate) * of_events + self.rate * of_others
 
     @property

@@ -44,32 +44,34 @@ class Scores(NamedTuple):
     change: Floats
 
 
-class _Arms(NamedTuple):
-    """Two sets of observations for each slice. ``old_rate`` is what ``old`` would show with the traffic of ``new``."""
+class _Arms:
+    """Two sets of observations for each slice, from their sums: those of a `Tally`, then the expected events."""
 
-    old: Tally
-    new: Tally
-    old_rate: Floats
-
-    @classmethod
-    def of(cls, old_sums: Floats, new_sums: Floats) -> "_Arms":
-        old, new = Tally(*old_sums[:-1]), Tally(*new_sums[:-1])
+    def __init__(self, old_sums: Floats, new_sums: Floats) -> None:
+        self.old, self.new = old, new = Tally(*old_sums[:-1]), Tally(*new_sums[:-1])
         mix = quotient(new_sums[-1], new.weight) - quotient(old_sums[-1], old.weight)
-        return cls(old, new, np.clip(old.rate + mix, 0, 1))
+        #: What ``old`` would show with the traffic of ``new``.
+        self.old_rate = np.clip(old.rate + mix, 0, 1)
+        self.change = new.rate - self.old_rate
 
-    @property
-    def change(self) -> Floats:
-        return self.new.rate - self.old_rate
+        # The smaller arm sets the noise, so its weights count most. An arm with no events says nothing of theirs.
+        says = np.array([[arm.events > 0, arm.events < arm.n] * quotient(1, arm.weight, 0) for arm in (old, new)])
+        said = np.nan_to_num([old.dispersions, new.dispersions])
+        self._of_events, self._of_others = quotient((says * said).sum(axis=0), says.sum(axis=0), 1)
+        pooled = quotient(old.event_weight + new.event_weight, old.weight + new.weight)
+        dispersion = (1 - pooled) * self._of_events + pooled * self._of_others
+        #: The variance of ``change`` if observations are independent, and that over the variance of one.
+        self.spread = dispersion * (quotient(1, old.weight) + quotient(1, new.weight))
+        self.variance = pooled * (1 - pooled) * self.spread
 
-    @property
-    def spread(self) -> Floats:
-        """The variance of ``change`` if observations are independent, over that of one observation."""
-        return quotient(1, self.old.n_independent) + quotient(1, self.new.n_independent)
+    def z(self, design_effect: Floats | float) -> Floats:
+        """On the counts that were kept. Sampling by outcome multiplies the odds in both arms alike."""
 
-    @property
-    def variance(self) -> Floats:
-        pooled = quotient(self.old.event_weight + self.new.event_weight, self.old.weight + self.new.weight)
-        return pooled * (1 - pooled) * self.spread
+        def as_kept(rate: Floats, weight: Floats) -> tuple[Floats, Floats]:
+            events, others = rate / self._of_events, (1 - rate) / self._of_others
+            return events / (events + others), (events + others) * weight / design_effect
+
+        return signed_root(*as_kept(self.old_rate, self.old.weight), *as_kept(self.new.rate, self.new.weight))
 
 
 class Scorer:
@@ -101,18 +103,18 @@ class Scorer:
         inside = (members.T @ self._fields[rows]).T
         totals = (self._totals if among is None else self._fields[among].sum(axis=0))[:, None]
         outside = np.maximum(totals - inside, 0)
-        arms = _Arms.of(*np.split(inside, 2)) if self.has_sides else _Arms.of(outside, inside)
+        arms = _Arms(*np.split(inside, 2)) if self.has_sides else _Arms(outside, inside)
         old, new = arms.old, arms.new
         failures, n = (old.events + new.events, old.n + new.n) if self.has_sides else (new.events, np.inf)
         testable = np.min([old.n, new.n, failures, n - failures], axis=0) >= _FEWEST
 
         effect = self._design_effect(rows, members, arms, among) if self._within else 1.0
-        z = signed_root(arms.old_rate, old.n_independent / effect, new.rate, new.n_independent / effect)
+        z = arms.z(effect)
         required = np.maximum(z, 0)
         if self.has_sides:
             # A new level has taken the whole baseline, so the rest of the candidate is held against that too.
             (old_rest, new_rest), old_totals = np.split(outside, 2), np.split(totals, 2)[0]
-            rest = _Arms.of(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
+            rest = _Arms(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
             apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * effect), 0)
             required = np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z))
         return Scores(testable, z, required, arms.change)
