@@ -1,15 +1,20 @@
 """The power and the false alarms of the slice search and the change-point search, on seeded simulated weeks.
 
-    python benchmarks/statistics_slices.py
+    python benchmarks/statistics_slices.py            # on arrays
+    python benchmarks/statistics_slices.py --traces   # on the demo's agent, from trace files to explain()
 
 A week has 20,000 runs of 1,000 tasks that differ in difficulty, and six conditions with 27 values. Some values
 fail more than others all week. The second half of the week is the candidate.
 """
 
+import sys
+import tempfile
 from typing import NamedTuple
 
 import numpy as np
 
+import misstep
+from misstep import simulation
 from misstep.stats import mix
 from misstep.stats.changes import find_changes
 from misstep.stats.differences import Sides
@@ -119,7 +124,20 @@ def count(method, test, seeds, **options):
     return sum(test(method(week(seed, **options))) for seed in range(seeds))
 
 
-if __name__ == "__main__":
+def from_traces(seed, *, regression):
+    """The labels of the slices that explain() reports, and that of the planted one."""
+    with tempfile.TemporaryDirectory() as folder:
+        truth = simulation.write_week(folder, runs=20_000, seed=seed, regression=regression)
+        found = misstep.load(folder, progress=False).explain("version = 'v7'", "version = 'v8'")
+    return found.slices.label.tolist(), " and ".join(f"{name} = {value}" for name, value in truth.slice.items())
+
+
+if __name__ == "__main__" and "--traces" in sys.argv:
+    weeks = [from_traces(seed, regression=True) for seed in range(20)]
+    print(f"The planted slice ranks first in {sum(found[:1] == [planted] for found, planted in weeks)} of 20 weeks.")
+    alarms = sum(bool(from_traces(seed, regression=False)[0]) for seed in range(10))
+    print(f"With no change, a slice is reported in {alarms} of 10 weeks.")
+elif __name__ == "__main__":
     print("| Case | Weeks of 100 |\n|---|---|")
     for name, method, test, options in CASES:
         print(f"| {name} | {count(method, test, 100, **options)} |")

@@ -64,7 +64,9 @@ def price(spans: pa.Table, con: duckdb.DuckDBPyConnection, settings: Settings) -
     costs = spans["cost_usd"].to_numpy().copy()
     wanted = pc.and_(spans["model"].is_valid(), spans["input_tokens"].is_valid()).to_numpy() & ~recorded
     if wanted.any():
-        costs[wanted] = _estimates(numbered.filter(wanted), con, overrides)
+        costs[wanted] = _estimates(
+            numbered.drop_columns(["trace_id", "span_id", "parent_id"]).filter(wanted), con, overrides
+        )
     unknown = np.isnan(costs)
     return with_columns(
         spans, cost_usd=pa.array(costs, mask=unknown), cost_estimated=pa.array(~recorded, mask=unknown & ~recorded)

@@ -135,3 +135,11 @@ def test_the_demos_release_is_explained(demo):
     found = explain(demo, "version = 'v7'", "version = 'v8'")
     assert found.difference.paired
     assert found.slices.label[0] == "tenant = acme and task.type = refund"
+
+
+def test_the_release_of_a_simulated_week_is_dated(demo):
+    (change,) = change_points(demo).itertuples()
+    assert (
+        change.earliest <= demo.rows("select min(started_at) from traces where version = 'v8'")[0][0] <= change.latest
+    )
+    assert change.rate_before < change.rate_after

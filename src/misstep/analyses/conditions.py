@@ -25,15 +25,15 @@ _VERSION_LISTS = {
 _IDENTITIES = ("task_id", "user_id", "session_id")
 
 _CONSEQUENCE = re.compile(
-    r"outcome|result|status|state$|err(or)?s?$|exception|fail|succe|pass(ed|es)?$|reward|score|grade[sd]?$|verdict"
+    r"outcome|result|status|err(or)?s?$|exception|fail|succe|pass(ed|es)?$|reward|scores?$|grade[sd]?$|verdict"
     r"|stop|finish|exit|output|response|answer|complet|usage|tokens?$|cost|duration|latency|elapsed|turns$|steps$"
-    r"|count$|total|calls$|retr(y|ie)|attempts$|iterations|feedback|rating|csat|thumbs|resol[uv]|solved|escalat"
+    r"|count$|total|calls$|retr(y|ies|ied)$|attempts$|iterations|feedback|rating|csat|thumbs|resol[uv]|solved|escalat"
     r"|hand(off|ed)|time(d|out)|truncat|correct|match|eval(uation)?$|weight|sampl|final|end(ed)?$|done|terminat"
     r"|refus|blocked|denied|approved|decision|observation|hit$|reached|exceeded|crash|abort|ok$"
 )
 #: These make a setting of what would otherwise be a consequence: ``max_turns``, ``eval.version``.
-_SETTING = {"version", "max", "config", "settings", "request", "params", "variant", "experiment", "flag", "flags"}
-_SAMPLED_RUNS, _LONGEST_VALUE, _MOST_NUMBERS, _MOST_ATTRIBUTES = 2000, 80, 12, 40
+_SETTING = {"version", "max", "config", "settings", "request", "params", "variant", "experiment", "flag", "format"}
+_SAMPLED_RUNS, _LONGEST_VALUE, _MOST_NUMBERS, _MOST_ATTRIBUTES = 1500, 80, 12, 40
 _MOST_LEVELS, _SMALLEST_LEVEL = 200, 10
 #: A version is being rolled out if its share of the runs grew this many times.
 _ROLLOUT = 5
@@ -47,7 +47,8 @@ class Source(NamedTuple):
     sql: str
     #: Of the system rather than of the traffic, so that a new value is a release.
     is_released: bool = False
-    is_attribute: bool = False
+    #: The JSON pointer of an attribute that was found rather than asked for.
+    pointer: str | None = None
     #: Where comparing ``sql`` would be hard to read: a filter that lacks only the value and a closing bracket.
     test: str | None = None
 
@@ -93,10 +94,15 @@ def find_sources(bench: Selection, names: Sequence[str] | None) -> tuple[list[So
     return sources + given[:_MOST_ATTRIBUTES], [source.name for source in attributes if source not in given]
 
 
-def selected(sources: Sequence[Source]) -> str:
-    """Select-list items on ``traces`` for `read_conditions`, each followed by a comma."""
-    own = "".join(f"{source.sql} as condition_{place}, " for place, source in enumerate(sources))
-    return own + "".join(f"hash({name}) as identity_{name}, " for name in _IDENTITIES)
+def select_conditions(sources: Sequence[Source], others: str) -> str:
+    """A query on ``traces`` for what `read_conditions` needs, and for the select-list items ``others``."""
+    pointers = [source.pointer for source in sources if source.pointer]
+    values = [f"found[{pointers.index(source.pointer) + 1}]" if source.pointer else source.sql for source in sources]
+    items = [f"{value} as condition_{place}" for place, value in enumerate(values)]
+    items += [f"hash({name}) as identity_{name}" for name in _IDENTITIES]
+    # One call for all attributes parses each run's JSON once.
+    found = f"json_extract_string(attributes, {literal(pointers)})" if pointers else "null"
+    return f"select {', '.join(items)}, {others} from (select *, {found} as found from traces)"
 
 
 def read_conditions(runs: pa.Table, sources: Sequence[Source], failed: Mask, is_candidate: Mask | None) -> Conditions:
@@ -108,12 +114,12 @@ def read_conditions(runs: pa.Table, sources: Sequence[Source], failed: Mask, is_
         column = runs[f"condition_{place}"].combine_chunks().dictionary_encode()
         codes = pc.fill_null(column.indices, -1).to_numpy().astype(np.intp)
         partition = encode(codes).tobytes()
-        if len(column.dictionary) < 2 or (source.is_attribute and partition in identities):
+        if len(column.dictionary) < 2 or (source.pointer and "id" in _words(source.name) and partition in identities):
             continue
         values, is_new = column.dictionary.to_pylist(), np.zeros(len(column.dictionary), bool)
         if seen.get(partition) == values:  # a column, and the attribute that it was read from
             continue
-        if source.is_attribute and _foretells(codes, failed, has_sides=is_candidate is not None):
+        if source.pointer and _foretells(codes, failed, has_sides=is_candidate is not None):
             found.left_out.append(source.name)
             continue
         is_repeat = partition in seen
@@ -171,8 +177,8 @@ def _attributes(bench: Selection, *, every: int) -> Iterator[Source]:
         is_measured = all(type(value) in (int, float) for value in counts) and "id" not in _words(name)
         is_prose = max(len(str(value)) for value in counts) > _LONGEST_VALUE
         if 1 < len(counts) <= (_MOST_NUMBERS if is_measured else counts.total() / 3) and not is_prose:
-            sql = f"json_extract_string(attributes, {literal(json_pointer(*path))})"
-            yield Source(name, sql, _is_released(name), is_attribute=True)
+            pointer = json_pointer(*path)
+            yield Source(name, f"json_extract_string(attributes, {literal(pointer)})", _is_released(name), pointer)
 
 
 def _scalars(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.analyses.changes import change_points
-from misstep.analyses.conditions import Named, Source, find_sources, read_conditions, selected
+from misstep.analyses.conditions import Named, Source, find_sources, read_conditions, select_conditions
 from misstep.analyses.explanation import Explanation
 from misstep.analyses.groups import By, Groups, names_in
 from misstep.analyses.rates import OUTCOMES, failure_breakdown, rate_table
@@ -111,7 +111,7 @@ class _Study:
 
 def _read(bench: Selection, sides: tuple[Selection, Selection] | None, sources: Sequence[Source]) -> pa.Table:
     runs = bench.arrow(
-        f"""select * from (select {selected(sources)} trace_id, {OUTCOMES} from traces)
+        f"""select * from ({select_conditions(sources, f"trace_id, {OUTCOMES}")})
         left join (select trace_id, layer, category, step from failures) using (trace_id)"""
     )
     if sides is None:

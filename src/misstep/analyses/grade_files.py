@@ -72,6 +72,8 @@ def _separated(path: Path, id_columns: Sequence[str]) -> Iterator[Row]:
         text = content.decode(json.detect_encoding(content))
     except UnicodeError:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8, JSON Lines or Parquet.") from None
+    if not text.strip():
+        return
     reader, header = _from_header(text + "\n\n", {plain(name) for name in id_columns})
     named = [name for name in header if name]
     if len(set(named)) < len(named):

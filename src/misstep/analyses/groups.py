@@ -1,5 +1,6 @@
 """The ``by`` argument that most analyses take."""
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -59,6 +60,10 @@ class Keys:
         self.of_run = "".join(f"{bench.expression(n)} as {alias}, " for n, alias in named if n not in own)
         #: All keys, for a query on something that selected `of_run`.
         self.all = "".join(f"{own.get(name, alias)} as {alias}, " for name, alias in named)
+
+    @functools.cached_property
+    def is_weighted(self) -> bool:
+        return bool(self.bench.rows("select min(weight) < max(weight) from traces")[0][0])
 
     def fetch(self, query: str) -> Groups:
         """Run a query that selects the keys. With no keys there is one group, even if there are no rows."""

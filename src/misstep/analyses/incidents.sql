@@ -1,36 +1,32 @@
 -- One row per run: its steps and retries, and a flag for each thing that can befall a run.
-with noted as (
-    select
-        trace_id,
-        bool_or(category = 'limit_hit') as limit_hit,
-        bool_or(category = 'approval_timeout') as approval_timeout,
-        bool_or(category = 'unsupported_claim') as unsupported_claim,
-        -- A guardrail that is an event or an exception has no span of its own, but the evidence names it.
-        bool_or(category = 'request_denied' and (
-            evidence ilike '%guardrail%'
-            or (trace_id, span_id) in (select (trace_id, span_id) from spans where kind = 'guardrail')
-        )) as guardrail_block
-    from findings
-    where category in ('limit_hit', 'approval_timeout', 'unsupported_claim', 'request_denied')
-    group by trace_id
+with happenings as (
+    select trace_id, category as what from findings
+    where category in ('limit_hit', 'approval_timeout', 'unsupported_claim')
+    union all
+    -- A guardrail that is an event or an exception has no span of its own, but the evidence names it.
+    select trace_id, 'guardrail_block' from findings where category = 'request_denied' and evidence ilike '%guardrail%'
+    union all
+    select trace_id, 'guardrail_block' from stored.spans
+    semi join (from findings where category = 'request_denied') using (trace_id, span_id)
+    where kind = 'guardrail'
+    union all
+    select trace_id, 'retry' from stored.calls where retry
+    union all
+    select trace_id, 'handoff' from stored.calls where role = 'handoff' and not failed
+    union all
+    select trace_id, 'approval' from ({approvals})
 ),
-called as (
-    select trace_id, count(*) filter (retry) as retries, bool_or(role = 'handoff' and not failed) as handed_off
-    from stored.calls
-    where retry or role = 'handoff'
-    group by trace_id
-),
-asked as (
-    select distinct trace_id, true as asked from ({approvals})
+per_run as (
+    select trace_id, list(what) as happened from happenings group by trace_id
 )
 select
-    {keys} task, weight,
+    {of_run} {task} as task, weight,
     model_calls + tool_calls as steps,
-    coalesce(retries, 0) as retries,
-    coalesce(columns(['limit_hit', 'approval_timeout', 'unsupported_claim', 'guardrail_block']), false),
-    coalesce(handed_off or regexp_matches(stop_reason, '(?i)hand.{{0,3}}off|escalat|human'), false) as handoff,
-    coalesce(asked or noted.approval_timeout, false) as approval
-from (select {of_run} {task} as task, trace_id, weight, model_calls, tool_calls, stop_reason from traces)
-left join noted using (trace_id)
-left join called using (trace_id)
-left join asked using (trace_id)
+    coalesce(len(list_filter(happened, lambda what: what = 'retry')), 0) as retries,
+    coalesce('limit_hit' in happened, false) as limit_hit,
+    coalesce('unsupported_claim' in happened, false) as unsupported_claim,
+    coalesce('guardrail_block' in happened, false) as guardrail_block,
+    coalesce('approval_timeout' in happened, false) as approval_timeout,
+    coalesce('approval' in happened or 'approval_timeout' in happened, false) as approval,
+    coalesce('handoff' in happened or regexp_matches(stop_reason, '(?i)hand.{{0,3}}off|escalat|human'), false) as handoff
+from traces left join per_run using (trace_id)

@@ -73,7 +73,7 @@ def operations(bench: Selection, by: By = None, *, confidence: float = 0.95) -> 
     """
     keys, approvals = Keys(bench, by), sql_file(__package__, "approvals.sql")
     incidents = sql_file(__package__, "incidents.sql")
-    groups = keys.fetch(incidents.format(keys=keys.all, of_run=keys.of_run, task=TASK, approvals=approvals))
+    groups = keys.fetch(incidents.format(of_run=keys.of_run, task=TASK, approvals=approvals))
     rows = groups.rows.assign(runs=1)
 
     def mean(values: "pd.Series") -> Floats:

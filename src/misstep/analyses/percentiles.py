@@ -7,16 +7,12 @@ from misstep.analyses.groups import Keys
 LATENCY = {"p50_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
 
 
-def is_weighted(keys: Keys) -> bool:
-    return bool(keys.bench.rows("select min(weight) < max(weight) from traces")[0][0])
-
-
 def with_run(keys: Keys, rows: str) -> str:
     """SQL for ``rows``, a relation with a ``trace_id``, beside each run's ``weight`` and keys.
 
     The join is most of the cost of a question about spans, so it is left out where it would add nothing.
     """
-    if keys.of_run or is_weighted(keys):
+    if keys.of_run or keys.is_weighted:
         return f"(from {rows} join (select {keys.of_run} trace_id, weight from traces) using (trace_id))"
     return f"(select *, 1.0 as weight from {rows})"
 
@@ -28,7 +24,7 @@ def percentiles(keys: Keys, rows: str, levels: Mapping[str, float] = LATENCY) ->
     interpolated as in NumPy; otherwise each is the first value at which the running weight reaches its level.
     """
     selected = "".join(f"{alias}, " for alias in keys.aliases)
-    if not is_weighted(keys):
+    if not keys.is_weighted:
         named = ", ".join(f"found[{place}] as {name}" for place, name in enumerate(levels, 1))
         return f"""select {selected} n, {named} from (
             select {selected} count(value) as n, quantile_cont(value, {list(levels.values())}) as found

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 #: A slice is tested only if it has so many observations on each side, and so many of each outcome in all.
 _FEWEST = 5
+#: No z-score below this is a finding, whatever is found beside it.
+_HOPE = 1.64
 _SWEEPS = 3
 
 
@@ -38,7 +40,7 @@ class Scores(NamedTuple):
     testable: Mask
     #: Of the slice against its comparison; positive if it fails more.
     z: Floats
-    #: The weakest of the z-scores that a finding needs, or 0 if one of them points the wrong way.
+    #: The weakest of the z-scores that a finding needs, or 0 if it is far from enough.
     z_required: Floats
     #: The slice's rate less that of its comparison.
     change: Floats
@@ -102,26 +104,35 @@ class Scorer:
         """``members`` has a column a slice, for ``rows`` only. The rest are the others ``among`` (by default, all)."""
         inside = (members.T @ self._fields[rows]).T
         totals = (self._totals if among is None else self._fields[among].sum(axis=0))[:, None]
-        outside = np.maximum(totals - inside, 0)
-        arms = _Arms(*np.split(inside, 2)) if self.has_sides else _Arms(outside, inside)
-        old, new = arms.old, arms.new
-        failures, n = (old.events + new.events, old.n + new.n) if self.has_sides else (new.events, np.inf)
-        testable = np.min([old.n, new.n, failures, n - failures], axis=0) >= _FEWEST
-
-        effect = self._design_effect(rows, members, arms, among) if self._within else 1.0
-        z = arms.z(effect)
-        required = np.maximum(z, 0)
-        if self.has_sides:
-            # A new level has taken the whole baseline, so the rest of the candidate is held against that too.
-            (old_rest, new_rest), old_totals = np.split(outside, 2), np.split(totals, 2)[0]
-            rest = _Arms(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
-            apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * effect), 0)
-            required = np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z))
-        return Scores(testable, z, required, arms.change)
+        scores = self._scores(inside, totals, 1 - self._across)
+        # That is the least that a design effect can be. The real one is dear, and matters only where there is hope.
+        hopeful = scores.testable & (scores.z_required > _HOPE)
+        scores.z_required[~hopeful] = 0
+        if self._within and hopeful.any():
+            inside = inside[:, hopeful]
+            effect = self._design_effect(rows, members[:, hopeful], self._arms(inside, totals), among)
+            _, scores.z[hopeful], scores.z_required[hopeful], _ = self._scores(inside, totals, effect)
+        return scores
 
     def share(self, members: Mask, *, of_candidate: bool) -> float:
         side = self.is_candidate == of_candidate
         return float(self._weight[members & side].sum() / self._weight[side].sum())
+
+    def _arms(self, inside: Floats, totals: Floats) -> _Arms:
+        return _Arms(*np.split(inside, 2)) if self.has_sides else _Arms(np.maximum(totals - inside, 0), inside)
+
+    def _scores(self, inside: Floats, totals: Floats, design_effect: Floats | float) -> Scores:
+        arms = self._arms(inside, totals)
+        old, new, z = arms.old, arms.new, arms.z(design_effect)
+        if not self.has_sides:
+            return Scores(np.min([old.n, new.events], axis=0) >= _FEWEST, z, np.maximum(z, 0), arms.change)
+        failures = old.events + new.events
+        testable = np.min([old.n, new.n, failures, old.n + new.n - failures], axis=0) >= _FEWEST
+        # A new level has taken the whole baseline, so the rest of the candidate is held against that too.
+        (old_rest, new_rest), old_totals = np.split(np.maximum(totals - inside, 0), 2), np.split(totals, 2)[0]
+        rest = _Arms(np.where(old_rest[0] >= _FEWEST, old_rest, old_totals), new_rest)
+        apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * design_effect), 0)
+        return Scores(testable, z, np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z)), arms.change)
 
     def _design_effect(self, rows: Codes, members: "csr_array", arms: _Arms, among: Codes | None) -> Floats:
         """Pairs of observations from one cluster add variance within an arm, and take it away across the two."""
