@@ -4,11 +4,12 @@ The longest common subsequence of the two is the backbone. What is left over is 
 another time, the same tool with other arguments, a failed attempt, and another tool in a missing one's place.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
 from misstep.diagnosis import values
@@ -36,6 +37,8 @@ class Pair:
     fields: tuple[str, ...] = ()
     #: A step that came too late: the call that went ahead of it.
     overtaken_by: Step | None = None
+    #: Both calls have the very same arguments, and follow the same changes.
+    same_footing: bool = False
 
     @property
     def field(self) -> str | None:
@@ -77,12 +80,13 @@ class Alignment:
     @cached_property
     def _went_ahead(self) -> dict[Pair, Step]:
         # In a conversation the user decides the order of changes, so a later one does not rely on an earlier one.
-        is_conversation = self.run.is_conversation and self.standard.support < 4
         found, ahead = {}, None
         for pair in reversed(self.pairs):
             if pair.step and pair.other and pair.step.role != "read":
                 ahead = pair.step
-            elif ahead and pair.other and not pair.step and not (is_conversation and pair.other.role == "write"):
+            elif (
+                ahead and pair.other and not pair.step and not (self.run.is_conversation and pair.other.role == "write")
+            ):
                 found[pair] = ahead
         return found
 
@@ -161,7 +165,7 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
         return matched
 
     def pair_off(key: Callable[[Step], object], fits: Callable[[Step, Step], float], *, failed: bool | None) -> None:
-        waiting: dict[object, deque[Step]] = defaultdict(deque)
+        waiting: dict[object, list[Step]] = defaultdict(list)
         for call in spare:
             if call not in matched and failed in (None, call.failed):
                 waiting[key(call)].append(call)
@@ -170,7 +174,7 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
             if other not in taken:
                 rivals[key(other)].append(other)
         for group, others in rivals.items():
-            calls = list(waiting[group])
+            calls = waiting[group]
             near = (
                 (call, other)
                 for place, other in enumerate(others)
@@ -183,8 +187,12 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
                     taken.add(other)
 
     def same_tool(call: Step, other: Step) -> float:
+        # A tool that serves many ends, such as a shell, is no near miss where it does what some passing run does too.
+        if standard.is_known(call) and standard.token(call) != standard.token(other):
+            return 0
         ours, theirs = values.bags(call.input), values.bags(other.input)
-        return 1 + sum(ours.get(field) == bag for field, bag in theirs.items())
+        agreeing = sum(ours.get(field) == bag for field, bag in theirs.items())
+        return 1 + agreeing + standard.missing(other) / 4 + fuzz.ratio(call.input, other.input, processor=_start) / 1000
 
     def stand_in(call: Step, other: Step) -> float:
         # A tool that did its own work in this run, or in the references, is not standing in for another.
@@ -199,9 +207,15 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
 
     pair_off(standard.token, lambda call, other: 1, failed=False)
     pair_off(lambda call: call.name, same_tool, failed=False)
-    pair_off(lambda call: call.name, lambda call, other: standard.missing(other) > Harm.NONE, failed=True)
+    pair_off(
+        lambda call: call.name, lambda call, other: standard.missing(other) and same_tool(call, other), failed=True
+    )
     pair_off(lambda call: None, stand_in, failed=None)
     return matched
+
+
+def _start(text: str | None) -> str:
+    return (text or "")[:200]
 
 
 def _identifiers(call: Step) -> set[str]:
@@ -238,15 +252,17 @@ def _compare_results(pairs: list[Pair], run: Run, reference: Run, standard: Stan
     ours, theirs = _changes_before(run, standard), _changes_before(reference, standard)
     for pair in pairs:
         call, other = pair.step, pair.other
-        if (
-            pair.kind != SAME
-            or not call
-            or not other
-            or None in (call.output, other.output)
-            or call.output == other.output
-        ):
+        if not call or not other or pair.kind not in (SAME, OTHER_RESULT) or call.output == other.output:
             continue
-        if ours[call] == theirs[other] and values.bags(call.input) == values.bags(other.input):
+        pair.same_footing = (
+            bool(call.input) and ours[call] == theirs[other] and values.bags(call.input) == values.bags(other.input)
+        )
+        if (
+            (pair.same_footing or call.input is other.input is None)
+            and not call.failed
+            and call.output
+            and other.output
+        ):
             seen, usual = values.bags(call.output), values.bags(other.output)
             harms = {
                 field: standard.changed(call, field) for field in usual | seen if usual.get(field) != seen.get(field)
@@ -259,9 +275,9 @@ def _compare_results(pairs: list[Pair], run: Run, reference: Run, standard: Stan
 def _changes_before(run: Run, standard: Standard) -> dict[Step, int]:
     """For each call, a hash of the changes made before it, in any order."""
     state, states = 0, {}
-    for call in run.successes:
+    for call in run.calls:
         states[call] = state
-        if call.role != "read":
+        if call.role in ("write", "message") and not call.failed:
             state += hash(standard.token(call))
     return states
 

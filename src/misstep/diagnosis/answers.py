@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 
 from misstep.diagnosis import values, wording
-from misstep.diagnosis.alignment import Alignment
+from misstep.diagnosis.alignment import EXTRA, Alignment, closest
 from misstep.diagnosis.runs import Run, Utterance
-from misstep.diagnosis.standard import EXPECTED, SAME_TASK, Standard
+from misstep.diagnosis.standard import EXPECTED, SAME_TASK, Harm, Standard
 from misstep.diagnosis.suspects import CONVINCING, Suspect
-from misstep.diagnosis.vocabulary import declines
+from misstep.diagnosis.vocabulary import asks, declines
+
+_QUANTITY = re.compile(r"\d{1,7}(\.\d+)?")
 
 
 def unsaid(run: Run) -> list[str]:
@@ -36,11 +38,11 @@ def omissions(run: Run) -> Iterator[Suspect]:
 
 def _mistaken_for(run: Run, wanted: str) -> tuple[Utterance, str] | None:
     """The first stated value that looks like ``wanted``: an id of its form, or a number within a fifth of it."""
-    is_quantity = re.fullmatch(r"\d{1,7}(\.\d+)?", wanted) is not None
+    is_quantity = _QUANTITY.fullmatch(wanted) is not None
     for reply in run.replies:
         # Numbered lists and quoted details are full of small numbers that answer nothing.
         for fact in values.facts(re.sub(r"(?m)^\s*(\d+\.|-) .*$", "", reply.text)):
-            if is_quantity and re.fullmatch(r"[\d.]+", fact) and fact.count(".") == wanted.count("."):
+            if is_quantity and _QUANTITY.fullmatch(fact) and fact.count(".") == wanted.count("."):
                 if abs(float(fact) - float(wanted)) <= float(wanted) / 5 and not _was_read(run, fact):
                     return reply, fact
             elif not is_quantity and values.form(fact) == values.form(wanted):
@@ -55,11 +57,12 @@ def _was_read(run: Run, amount: str) -> bool:
 
 
 def open_question(run: Run) -> Iterator[Suspect]:
-    """A run that did nothing but ask its user what they meant, and never heard back."""
-    if len(run.requests) == 1 and run.replies and run.replies[-1].text.rstrip().endswith(("?", "？")):
-        if all(call.role == "read" for call in run.calls):
-            evidence = f"The agent could only ask back: {values.shown((run.replies[-1].text,))}"
-            yield Suspect((run.requests[0].step or run.replies[-1]).position, "unclear_request", evidence, 0.5)
+    """A run that did nothing but ask its user what they meant, and never found out."""
+    if not (run.requests and run.replies) or run.is_conversation or any(call.role != "read" for call in run.calls):
+        return
+    if asks((reply := run.replies[0]).text):
+        evidence = f"The agent could only ask back: {values.shown((reply.text,))}"
+        yield Suspect((run.requests[0].step or reply).position, "unclear_request", evidence, 0.5)
 
 
 def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
@@ -104,7 +107,9 @@ def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Ite
         return
     if "expected_actions" in run.expectation:
         grounds, confidence = "made exactly the expected changes", 0.8
-    elif not run.calls or any(call.input is None and call.output is None for call in run.calls):
+    elif (
+        not standard.verified or not run.calls or any(call.input is None and call.output is None for call in run.calls)
+    ):
         return
     elif any(_gist(run) == _gist(other.run) for other in standard.references):
         grounds, confidence = f"did and said the same as passing run {reference.trace_id}", 0.8
@@ -125,6 +130,19 @@ def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Ite
         )
     else:
         yield Suspect(position, "verdict_contradicted", f"The grader failed a run that {grounds}.", confidence)
+
+
+def undeserved_pass(run: Run) -> str | None:
+    """How a run that passed failed to make the expected changes, if it did."""
+    expected = Standard.expected(run, {})
+    if expected is None:
+        return None
+    alignment = closest(run, expected)
+    for pair in alignment.differences(Harm.SURE):
+        # Expected actions often leave out bookkeeping, so an extra call counts only if it surely changes something.
+        if pair.kind != EXTRA or alignment.place(pair).role == "write":
+            return f"The grader passed a run that did not do as expected. {wording.describe(alignment, pair)}"
+    return None
 
 
 def _gist(run: Run) -> str | None:

@@ -11,11 +11,9 @@ import duckdb
 import msgspec
 import pyarrow as pa
 
-from misstep.diagnosis import habits, references, shapes, suites, wording
-from misstep.diagnosis.alignment import EXTRA, closest
-from misstep.diagnosis.causes import Case, root_cause
-from misstep.diagnosis.references import Ask, Subject
-from misstep.diagnosis.standard import Harm, Standard
+from misstep.diagnosis import answers, habits, references, shapes, suites
+from misstep.diagnosis.causes import Case, root_cause, why_unknown
+from misstep.diagnosis.references import Ask
 from misstep.diagnosis.suspects import Suspect
 from misstep.diagnosis.taxonomy import CATEGORIES, UNKNOWN
 from misstep.engine import query
@@ -25,7 +23,7 @@ from misstep.sqltext import sql_file
 from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, conform
 
 _KEY = pa.uint64()
-_DISPUTES = pa.schema({"signature": _KEY, "evidence": TEXT})
+_CONTRADICTED = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
     {"key": _KEY, "position": COUNT, "category": TEXT, "evidence": TEXT, "confidence": REAL, "reference": TEXT}
 )
@@ -80,35 +78,16 @@ def _place_runs(con: duckdb.DuckDBPyConnection) -> None:
 
 def _dispute_passes(con: duckdb.DuckDBPyConnection, ask: Ask) -> None:
     """Make ``disputes``, the passes that the evidence contradicts, and ``tainted``, the runs that are no example."""
-    unexpected = "from placed where outcome = 'success' and outcome_source = 'evaluation' and effects <> expected"
-    doubted = ask(f"select signature, min(trace_id) as trace_id {unexpected} group by signature order by 2").to_pydict()
-    signatures = dict(zip(doubted["trace_id"], doubted["signature"], strict=True))
-    rows = []
-    for run in references.stream(ask, doubted["trace_id"]):
-        if expected := Standard.expected(run, {}):
-            alignment = closest(run, expected)
-            # Expected actions often leave out bookkeeping, so an extra call counts only if it surely changes something.
-            wrong = (
-                pair
-                for pair in alignment.differences(Harm.SURE)
-                if pair.kind != EXTRA or (alignment.place(pair).role == "write")
-            )
-            if pair := next(wrong, None):
-                evidence = f"The grader passed a run that did not do as expected. {wording.describe(alignment, pair)}"
-                rows.append({"signature": signatures[run.trace_id], "evidence": evidence})
-    con.register("contradicted", pa.Table.from_pylist(rows, _DISPUTES))
-    con.execute(f"""
-        create temp table disputes as
-        select trace_id, verdict_position as position, evidence from (select * {unexpected}) join contradicted using (signature)
-        union all ({_sql("odd_passes")});
-        create temp table tainted as
-        select trace_id from disputes
-        union select trace_id from anomalies where not recovered and confidence >= 0.8 and (lasting or outcome_source <> 'evaluation')
-    """)
+    doubted = ask(_sql("doubted_passes"))
+    signatures = dict(zip(doubted["trace_id"].to_pylist(), doubted["signature"].to_pylist(), strict=True))
+    found = ((run, answers.undeserved_pass(run)) for run in references.stream(ask, doubted))
+    rows = [{"signature": signatures[run.trace_id], "evidence": evidence} for run, evidence in found if evidence]
+    con.register("contradicted", pa.Table.from_pylist(rows, _CONTRADICTED))
+    con.execute(_sql("disputes"))
 
 
 def _learn_habits(ask: Ask) -> pa.Table:
-    """One row per suite. Habits are learnt again only if the sample that they come from has changed."""
+    """One row per suite, with its habits as JSON."""
     sample = ask(_sql("sample")).to_pylist()
     runs = references.fetch(ask, (member["id"] for row in sample for member in row["members"]))
     tasks = defaultdict(list)
@@ -139,26 +118,8 @@ def _reason(con: duckdb.DuckDBPyConnection, ask: Ask, redactor: Redactor) -> pa.
     rows = []
     for subject, (key, signs, verdict, ended_normally) in zip(references.subjects(ask, new), facts, strict=True):
         suspects = [Suspect(**sign) for sign in signs or ()]
-        cause = root_cause(
-            Case(subject.run, suspects, subject.passing, subject.known, redactor.mentions, verdict, ended_normally)
-        )
-        found = (
-            cause._asdict()
-            if cause
-            else {"category": UNKNOWN, "evidence": _why_unknown(subject, suspects), "confidence": 0}
-        )
+        case = Case(subject.run, suspects, subject.passing, subject.known, redactor.mentions, verdict, ended_normally)
+        cause = root_cause(case)
+        found = cause._asdict() if cause else {"category": UNKNOWN, "evidence": why_unknown(case), "confidence": 0}
         rows.append(found | {"key": key})
     return pa.concat_tables([kept, pa.Table.from_pylist(rows, _REASONINGS)]).sort_by("key")
-
-
-def _why_unknown(subject: Subject, signs: list[Suspect]) -> str:
-    """What was missing for a diagnosis."""
-    run, passing = subject.run, subject.passing
-    lacks = []
-    if not any(step.input or step.output for step in run.steps if step.kind != "eval"):
-        lacks.append("no messages, arguments or results were recorded")
-    if not (passing and passing.alike) and "expected_actions" not in run.expectation:
-        lacks.append("there is no passing run of this task to compare with")
-    reason = ", and ".join(lacks) or "its calls do not depart from those of passing runs"
-    errors = "".join(f"{sign.evidence} " for sign in signs[-1:] if sign.is_error and not sign.recovered)
-    return f"{errors}No step shows what went wrong: {reason}."

@@ -101,6 +101,8 @@ def examine(
             trace_id=runs["trace_id"],
             ending=outcomes["ending"],
             verdict_position=spans["position"].take(verdict),
+            first_prompt=frames.at("first_model", "position")["position"],
+            last_prompt=frames.at("last_model", "position")["position"],
             family=tasks.families(requests),
             prompt=tasks.prompts(frames),
         ),

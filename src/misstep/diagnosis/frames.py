@@ -39,7 +39,7 @@ class Frames:
         self._kinds = pc.fill_null(spans["kind"], "other").combine_chunks().dictionary_encode()
         self._failed = _flags(pc.equal(spans["status"], "error"))
         self.steps = self._steps(spans)
-        self.errors = self._errors()
+        self.errors = self._errors(runs)
         self.calls = self._calls(con)
         self.landmarks = self._landmarks(runs)
 
@@ -102,11 +102,12 @@ class Frames:
             start_ms=pc.divide(spans["started_at"].cast(pa.int64()), 1000),
         )
 
-    def _errors(self) -> pa.Table:
+    def _errors(self, runs: pa.Table) -> pa.Table:
         """One row per span in error, graders aside: its step, with the fields of a `vocabulary.Error`."""
         failed = self.steps.filter(self._failed & ~self.is_kind("eval"))
         is_call = pc.is_in(failed["kind"], pa.array(["tool", "retrieval"]))
-        message = pc.coalesce(failed["error_message"], pc.if_else(is_call, failed["output"], None))
+        stop_reason = pc.if_else(failed["parent_id"].is_null(), runs["stop_reason"].take(failed["run"]), None)
+        message = pc.coalesce(failed["error_message"], pc.if_else(is_call, failed["output"], stop_reason))
         code = pc.struct_field(pc.extract_regex(failed["attributes"], r'status_code":"?(?P<code>[45]\d\d)'), 0)
         read = list(map(vocabulary.read_error, failed["error_type"].to_pylist(), message.to_pylist(), code.to_pylist()))
         fields = {name: pa.array([getattr(error, name) for error in read], TEXT) for name in vocabulary.Error._fields}
@@ -123,7 +124,10 @@ class Frames:
             calls[name].combine_chunks().dictionary_encode() for name in ("label", "input", "output")
         )
         results = query(con, sql_file(__package__, "sql/results.sql"), results=pa.table({"output": outputs.dictionary}))
-        results = with_columns(results.drop_columns("structure"), shape=each(values.shape, results["structure"]))
+        results = with_columns(
+            results.drop_columns("structure"),
+            shape=each(values.shape, pc.if_else(results["empty"], None, results["structure"])),
+        )
         read = results.take(pc.if_else(calls["failed"], None, outputs.indices))
 
         hinted = pc.if_else(

@@ -1,12 +1,12 @@
 """What passing runs teach about each tool: what may vary without harm, and where its arguments come from."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
 from misstep.diagnosis import provenance, values
-from misstep.diagnosis.runs import Run, Step
+from misstep.diagnosis.runs import Run
 
 #: Stands for a source that varies: the value always came from somewhere, though not always from the same place.
 ANYWHERE = "the user or an earlier result"
@@ -30,6 +30,8 @@ class Habit(msgspec.Struct, omit_defaults=True):
     steady: list[str] = []
     #: Argument field to where its value always comes from.
     sources: dict[str, str] = {}
+    #: For a tool that may change something: the tools that are always called before it.
+    after: list[str] = []
 
 
 Habits = dict[str, Habit]
@@ -38,25 +40,22 @@ Habits = dict[str, Habit]
 def learn(tasks: Iterable[Sequence[Run]]) -> Habits:
     """The habits shown by passing runs, given task by task. A run that stands for several identical ones comes twice."""
     # Each tally maps (tool, field) to one answer per task: did its runs differ?
-    presence: dict[tuple[str, str], list[bool]] = defaultdict(list)
-    arguments: dict[tuple[str, str], list[bool]] = defaultdict(list)
-    results: dict[tuple[str, str], list[bool]] = defaultdict(list)
-    origins: dict[tuple[str, str], list[list[str]]] = defaultdict(list)
-    habits: Habits = defaultdict(Habit)
+    presence, arguments, results = (defaultdict[tuple[str, str], list[bool]](list) for _ in range(3))
+    singles: dict[str | None, Run] = {}
     for runs in tasks:
-        for run in dict.fromkeys(runs):
-            for call in run.successes:
-                habits[call.name]
-                for field, found in _origins(run, call):
-                    origins[call.name, field].append(found)
+        singles |= {run.trace_id: run for run in runs}
         if len(runs) > 1:
-            for tool, users in Counter(tool for run in runs for tool in run.tools).items():
-                presence[tool, ""].append(users < len(runs))
-            for key, differs in argument_spread(runs).items():
-                arguments[key].append(differs)
-            for key, differs in result_spread(runs).items():
-                results[key].append(differs)
+            users = Counter(tool for run in runs for tool in run.tools)
+            absences = {(tool, ""): count < len(runs) for tool, count in users.items()}
+            for tally, spread in (
+                (presence, absences),
+                (arguments, argument_spread(runs)),
+                (results, result_spread(runs)),
+            ):
+                for key, differs in spread.items():
+                    tally[key].append(differs)
 
+    habits = {tool: Habit() for tool in sorted({tool for run in singles.values() for tool in run.tools})}
     for (tool, _), answers in presence.items():
         habits[tool].optional = _mostly(answers)
         habits[tool].essential = _always([not differs for differs in answers])
@@ -65,10 +64,32 @@ def learn(tasks: Iterable[Sequence[Run]]) -> Habits:
             habits[tool].free.append(field)
     for (tool, field), answers in sorted(results.items()):
         (habits[tool].volatile if _mostly(answers) else habits[tool].steady).append(field)
+    _learn_sources(singles.values(), habits)
+    _learn_order(singles.values(), habits)
+    return habits
+
+
+def _learn_sources(runs: Iterable[Run], habits: Habits) -> None:
+    origins = defaultdict(list)
+    for run in runs:
+        for call in run.successes[: provenance.TRACED_CALLS]:
+            for field, members in values.fields(call.input).items():
+                if not values.is_prose(members[0]) and (value := values.canonical(members[0])):
+                    origins[call.name, field].append(provenance.sources(run, call, value))
     for (tool, field), found_each in sorted(origins.items()):
         if source := _usual_source(found_each):
             habits[tool].sources[field] = source
-    return dict(sorted(habits.items()))
+
+
+def _learn_order(runs: Iterable[Run], habits: Habits) -> None:
+    before = defaultdict(list)
+    for run in runs:
+        order, changes = list(run.tools), {call.name for call in run.successes if call.role != "read"}
+        for tool in changes:
+            before[tool].append(set(order[: order.index(tool)]))
+    for tool, earlier in before.items():
+        if len(earlier) >= 2 * _ENOUGH:
+            habits[tool].after = sorted(other for other in set.intersection(*earlier) if not habits[other].optional)
 
 
 def argument_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
@@ -97,12 +118,6 @@ def result_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
             for field in set(first).union(*others):
                 spread[tool, field] |= any(other.get(field) != first.get(field) for other in others)
     return spread
-
-
-def _origins(run: Run, call: Step) -> Iterator[tuple[str, list[str]]]:
-    for field, members in values.fields(call.input).items():
-        if not values.is_prose(members[0]) and (value := values.canonical(members[0])):
-            yield field, provenance.sources(run, call, value)
 
 
 def _usual_source(found_each: list[list[str]]) -> str | None:

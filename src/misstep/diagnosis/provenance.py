@@ -1,5 +1,6 @@
 """Where a value in a call came from: the user, an earlier result, or nowhere."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -10,6 +11,10 @@ from misstep.diagnosis.runs import Run, Step, Utterance
 USER = "the user"
 #: The pseudonyms that a clear text's words would have. A name in a sentence stays clear, while in a field it does not.
 Pseudonyms = Callable[[str], Iterable[str]]
+#: Tracing a value reads all results before it, so only so many calls of a run are traced.
+TRACED_CALLS = 200
+_JOINED_BEFORE = re.compile(r"([a-z0-9]|[a-z0-9][-_]|\d\.)$")
+_JOINED_AFTER = re.compile(r"\d|[-_][a-z0-9]|\.\d|(?<=[a-z])[a-z]")
 _WORD = re.compile(r"[a-z0-9]{2,}")
 
 
@@ -24,15 +29,15 @@ def sources(run: Run, step: Step, value: str) -> list[str]:
 
 
 def mentions(text: str, value: str) -> bool:
-    """Whether prose states a canonical value, as a whole word or number."""
+    """Whether prose states a canonical value, and not merely as part of a longer id or number."""
     bare, plain = value.lstrip("#$"), values.canonical(text)
-    if bare not in plain and bare not in plain.replace(",", ""):
-        return False
-    return (
-        bare in values.facts(plain)
-        or not bare[:1].isdigit()
-        or re.search(rf"(?<![\d.]){re.escape(bare)}(?!\.?\d)", plain) is not None
-    )
+    start = plain.find(bare) if bare else -1
+    while start >= 0:
+        end = start + len(bare)
+        if not _JOINED_BEFORE.search(plain[max(start - 2, 0) : start]) and not _JOINED_AFTER.match(plain, end):
+            return True
+        start = plain.find(bare, start + 1)
+    return bare[:1].isdigit() and bare in plain.replace(",", "") and bare in values.facts(plain)
 
 
 def turns_before(run: Run, step: Step) -> list[Utterance]:
@@ -98,7 +103,7 @@ def _names(run: Run, turn: Utterance, identifiers: set[str]) -> set[str]:
 
 def _results_holding(run: Run, before: int, value: str) -> Iterator[Step]:
     core = value.strip("<>")  # a pseudonym's label may differ from place to place
-    earlier = (call for call in run.calls if call.position < before and not call.failed)
+    earlier = itertools.takewhile(lambda call: call.position < before, run.successes)
     return (call for call in earlier if call.output and core in call.output.lower())
 
 

@@ -2,10 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from misstep.diagnosis.habits import Habits
@@ -14,8 +15,8 @@ from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.sqltext import literal, sql_file
 from misstep.tables import TEXT
 
-#: So many runs are compared at a time. It bounds the text in memory; each batch reads the spans once.
-_BATCH = 10_000
+#: So much text is in memory at a time. Each batch reads the spans once.
+_BATCH_BYTES = 100 << 20
 #: So few ids are worth spelling out in a query, where they let DuckDB skip most of each file.
 _FEW = 50
 
@@ -33,21 +34,26 @@ class Subject(NamedTuple):
 
 
 def fetch(ask: Ask, trace_ids: Iterable[str]) -> Runs:
-    ids = sorted(set(trace_ids))
-    spelt_out = "(" + ", ".join(map(literal, ids or [None])) + ")" if len(ids) <= _FEW else "(from wanted)"
-    spans = ask(sql_file(__package__, "sql/runs.sql").replace("$chosen", spelt_out), wanted=_ids(ids))
+    spans = _ask_about(ask, "runs", _ids(sorted(set(trace_ids))))
     return Runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
 
 
-def stream(ask: Ask, trace_ids: Sequence[str]) -> Iterator[Run]:
-    """Like `fetch`, with only one batch in memory at a time."""
-    for start in range(0, len(trace_ids), _BATCH):
-        yield from fetch(ask, trace_ids[start : start + _BATCH]).values()
+def stream(ask: Ask, runs: pa.Table) -> Iterator[Run]:
+    """The runs in a table of ``trace_id`` and ``size``, with only one batch in memory at a time."""
+    for batch in _batches(runs, runs["size"].to_numpy()):
+        yield from fetch(ask, batch["trace_id"].to_pylist()).values()
 
 
 def assign(ask: Ask, trace_ids: pa.Table, distrusted: Iterable[str] = ()) -> pa.Table:
     """The references of each run, as in ``references.sql``. No ``distrusted`` run is among them."""
-    return ask(sql_file(__package__, "sql/references.sql"), wanted=trace_ids, distrusted=_ids(distrusted))
+    return _ask_about(ask, "references", trace_ids, distrusted=_ids(distrusted))
+
+
+def _ask_about(ask: Ask, name: str, wanted: pa.Table, **tables: pa.Table) -> pa.Table:
+    """Run a SQL file in which ``$chosen`` stands for the ids in ``wanted``."""
+    few = ", ".join(map(literal, wanted["trace_id"].to_pylist())) if 0 < len(wanted) <= _FEW else None
+    sql = sql_file(__package__, f"sql/{name}.sql").replace("$chosen", f"({few or 'from wanted'})")
+    return ask(sql, wanted=wanted, **tables)
 
 
 def stored_habits(ask: Ask) -> dict[str, Habits]:
@@ -58,17 +64,25 @@ def stored_habits(ask: Ask) -> dict[str, Habits]:
 def subjects(ask: Ask, assigned: pa.Table) -> Iterator[Subject]:
     """The runs of an assignment, in its order. Neighbours that have the same references share one standard."""
     known = stored_habits(ask)
-    columns = assigned.select(["trace_id", "suite", "scope", "reference_ids", "copies", "support"])
-    for start in range(0, len(assigned), _BATCH):
-        rows = list(zip(*columns.slice(start, _BATCH).to_pydict().values(), strict=True))
+    columns = assigned.select(["trace_id", "suite", "scope", "reference_ids", "copies", "support", "verified"])
+    # References are about as large as the run itself, and seldom more than three.
+    for batch in _batches(columns, 4 * assigned["size"].to_numpy()):
+        rows = list(zip(*batch.to_pydict().values(), strict=True))
         runs = fetch(ask, (each for trace_id, _, _, ids, *_ in rows for each in (trace_id, *(ids or ()))))
-        for (suite, scope, ids, copies, support), alike in itertools.groupby(rows, key=lambda row: row[1:]):
+        for (suite, scope, ids, copies, support, verified), alike in itertools.groupby(rows, key=lambda row: row[1:]):
             standard = None
             if scope:
                 references = list(map(Reference, map(runs.__getitem__, ids), copies))
                 sort = SAME_TASK if scope == "task" else SIMILAR
-                standard = Standard(sort, references, known[suite], support=support, alike=scope != "tools")
+                standard = Standard(
+                    sort, references, known[suite], support=support, alike=scope != "tools", verified=verified
+                )
             yield from (Subject(runs[trace_id], standard, known[suite]) for trace_id, *_ in alike)
+
+
+def _batches(rows: pa.Table, sizes: np.ndarray) -> Iterator[pa.Table]:
+    _, starts, lengths = np.unique(np.cumsum(sizes) // _BATCH_BYTES, return_index=True, return_counts=True)
+    return map(rows.slice, starts, lengths)
 
 
 def _ids(trace_ids: Iterable[str]) -> pa.Table:

@@ -83,16 +83,22 @@ class Run:
 
     @cached_property
     def requests(self) -> list[Utterance]:
-        """What the user said: their own spans, or else their turns in the prompts, or else the root's input."""
+        """What the user said: their own spans, or else their turns in the root's input and in the prompts."""
         if turns := [Utterance(step, step.position, step.input or "") for step in self.steps if step.kind == "user"]:
             return turns
+        models = [step for step in self.steps if step.kind == "model"]
         heard: dict[str, int] = {}
-        for step in self.steps:
-            if step.kind in ("agent", "model"):
-                for message in parse_messages(step.input, "user"):
-                    if message.role == "user" and message.text:
-                        heard.setdefault(message.text, step.position)
-        return [Utterance(None, position, text) for text, position in heard.items()]
+        for step in [step for step in self.steps[:1] if step.kind == "agent"] + models[:1] + models[1:][-1:]:
+            # Each reply that follows a turn in the last prompt puts the turn one model call earlier.
+            earlier = models if step in models[1:][-1:] else [step]
+            replies = 0
+            for message in reversed(parse_messages(step.input, "user")):
+                replies += message.role == "assistant"
+                if message.role == "user" and message.text:
+                    heard.setdefault(message.text, earlier[max(len(earlier) - 1 - replies, 0)].position)
+        return sorted(
+            (Utterance(None, position, text) for text, position in heard.items()), key=lambda turn: turn.position
+        )
 
     @cached_property
     def replies(self) -> list[Utterance]:
@@ -106,10 +112,10 @@ class Run:
         )
         return [reply for reply in said if reply.text.strip()]
 
-    @property
+    @cached_property
     def is_conversation(self) -> bool:
-        """Whether the user spoke often enough to steer the run, beyond asking and confirming."""
-        return len(self.requests) > 2
+        """Whether the user spoke often enough, while the run went on, to steer it beyond asking and confirming."""
+        return len({turn.position for turn in self.requests}) > 2
 
     @property
     def answer(self) -> Utterance | None:

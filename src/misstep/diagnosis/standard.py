@@ -34,11 +34,20 @@ class Standard:
     """References of one sort, with the habits of their suite. It is shared by all runs that have these references."""
 
     def __init__(
-        self, sort: str, references: Sequence[Reference], known: Habits, *, support: int = 1, alike: bool = True
+        self,
+        sort: str,
+        references: Sequence[Reference],
+        known: Habits,
+        *,
+        support: int = 1,
+        alike: bool = True,
+        verified: bool = True,
     ) -> None:
         self.sort, self.references, self.known = sort, references, known
         #: False where the references merely use similar tools, and may have been asked something else.
         self.alike = alike
+        #: Whether a grader passed them. Otherwise all that is known is that nothing showed.
+        self.verified = verified
         #: How many passing runs the references were picked from, counted up to a few.
         self.support = support
         self._runs = [reference.run for reference in references for _ in range(min(reference.copies, 2))]
@@ -135,6 +144,10 @@ class Standard:
             return [self.references[0].run]
         ours = set(map(self.token, run.successes))
         return [min(group, key=lambda member: len(ours ^ member[1]))[0] for group in self._ways]
+
+    def is_known(self, call: Step) -> bool:
+        """Whether a call that need not change anything is made by some of the references."""
+        return call.role not in ("write", "message") and self.token(call) in self._tokens_of_any
 
     def uses(self, tool: str) -> bool:
         return any(tool in reference.run.tools for reference in self.references)

@@ -14,7 +14,7 @@ _GREETING = (
     r"(?i:hi|hello|hey|hiya|there|greetings|good (?:morning|afternoon|evening|day)|how are you|today"
     r"|hola|bonjour|hallo|你好|您好|在吗|こんにちは|[\s!,.?~！，。？👋])*"
 )
-_PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[!-~]*\d[!-~]*"
+_PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[!-~]*(\d|\w[-_/@.]\w)[!-~]*"
 
 
 def latest_request(text: str | None) -> str | None:

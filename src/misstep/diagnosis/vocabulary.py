@@ -14,7 +14,7 @@ _WRITES = """accept activate add adjust append apply approve archive assign atta
     checkout clear close commit confirm create credit deactivate debit delete deploy destroy disable dispatch drop edit
     enable enrol enroll exchange file grant insert install invite issue kill lock make mark merge migrate modify move
     patch pay place post promote provision publish purchase push put rebook reboot record refund register reject release
-    remove rename renew replace reschedule reserve reset resize resolve restart restore resume return revert revoke
+    remove rename renew replace reschedule reserve reset resize restart restore resume return revert revoke
     roll rollback rotate save scale schedule sell set ship start stop submit subscribe suspend terminate transfer
     unlock unsubscribe update upgrade upload upsert void withdraw write"""
 _MESSAGES = "alert email notify reply respond send sms"
@@ -23,11 +23,11 @@ _ROLES: dict[str, Role] = (
     | dict.fromkeys(_WRITES.split(), "write")
     | dict.fromkeys(_MESSAGES.split(), "message")
 )
-_HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|oncall|on call|live agent)s?\b")
+_HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|live agent)s?\b")
 _DECLINES = re.compile(
     r"(?i)unfortunately|unable|cannot|\b(I|we) (can.t|could ?n.?.t)|not (be )?(possible|able|allowed)|无法|没有办"
 )
-_CLAIMS = re.compile(r"(?i)\b(done|successfully|all set|ha(s|ve) been \w+(ed|t)|I(.ve| have) \w+(ed|t))\b|已")
+_CLAIMS = re.compile(r"(?i)\b((?<!like )done|successfully|all set|ha(s|ve) been \w+(ed|t)|I(.ve| have) \w+(ed|t))\b|已")
 _FRESH = re.compile(
     r"idempoten|nonce|uuid|\b(request|trace|correlation|session) id|timestamp|\b(at|ms|ts|token|latency|elapsed|took)$"
 )
@@ -80,6 +80,10 @@ def declines(reply: str | None) -> bool:
     return _DECLINES.search(reply or "") is not None
 
 
+def asks(reply: str) -> bool:
+    return reply.rstrip().endswith(("?", "？"))
+
+
 def claims_success(reply: str | None) -> bool:
     return _CLAIMS.search(reply or "") is not None and not declines(reply)
 
@@ -105,17 +109,17 @@ _ERRORS = {
     r"|selector|locator|(page|layout) (has )?changed",
     "rate_limit": r"http 429|rate ?limit|too many requests|throttl|resource exhausted|quota|限流",
     "state_conflict": r"http (409|412|423)|conflict|concurrent|deadlock|version mismatch|\betag|precondition failed"
-    r"|(modified|changed|updated|locked|held|taken) (by (another|someone)|since)|no longer|has changed|is locked|冲突",
+    r"|(modified|changed|updated|taken) (by (another|someone)|since)|(held|locked) by|in progress|no longer|has changed|has been modified|is locked|冲突",
     "timeout": r"http (408|504)|time ?out|timed out|deadline|etimedout|超时",
     "missing_dependency": r"module not found|no module named|import error|cannot find module|command not found"
     r"|not installed|dependency|shared (library|object)|no space left|disk (is )?full|executable .*not found"
     r"|environment variable|not configured|(image|package|binary|library) (\w+ ){0,4}(not found|missing)",
     "stale_data": r"\bstale\b|out ?dated|out of date",
     "not_authorised": r"http 40[13]|unauthori[sz]ed|not authori[sz]ed|forbidden|permission|access (is )?denied"
-    r"|unauthenticated|authentication|not (authenticated|entitled)|insufficient (scope|privilege)|无权|权限",
+    r"|unauthenticated|authentication|not (authenticated|entitled)|insufficient (scope|privilege|role|access)|cannot access|\brbac\b|not (permitted|allowed) to access|无权|权限",
     "outage": r"http 5\d\d|(service|server|backend|temporarily|upstream) (is )?(unavailable|down)|^unavailable|overloaded"
     r"|internal (server )?error|bad gateway|connection ?(error|refused|reset|closed|aborted)|connect error|econn"
-    r"|unreachable|network|broken pipe|\bdns\b|服务不可用",
+    r"|unreachable|network|broken pipe|no healthy|\bdns\b|服务不可用",
     "truncated_result": r"truncated|incomplete read|unexpected (end of|eof)|unterminated string",
     "schema_changed": r"schema (has )?(changed|mismatch)|(response|result|output) (schema|validation|format)"
     r"|unexpected (response|schema)|deprecated|renamed",
@@ -127,6 +131,7 @@ _ERRORS = {
     r"|insufficient|exceed|does not (match|add)|mismatch|already|out of (range|stock)|too (large|long|many|late)|无效",
 }
 _STATUS_CODE = re.compile(r"(?i)(?:^|http\w*|status|code|error|returned)\W{0,4}([45]\d\d)\b")
+_QUOTED_NAME = re.compile(r"""(?<!: )(["'`])[\w./<>-]+\1""")
 _MASKS = (
     (re.compile(r"<([a-z_]+):[0-9a-f]{16}>"), r"<\1>"),
     (re.compile(r"(?<![\w#-])\d+([.,:]\d+)*(ms|s)?\b", re.ASCII), "<n>"),
@@ -160,7 +165,8 @@ def read_error(kind: str | None, message: str | None, status_code: str | None = 
 
 @functools.lru_cache(maxsize=4096)
 def _reading(template: str) -> str:
-    plain = " ".join(words(template))
+    # What is quoted is the name of something, and says nothing about the kind of error.
+    plain = " ".join(words(_QUOTED_NAME.sub("", template)))
     return next((reading for reading, pattern in _ERRORS.items() if re.search(pattern, plain)), "tool_error")
 
 

@@ -26,19 +26,20 @@ afterwards as (
         error.row,
         -- After a hiccup only the same work counts as a retry; after a refusal, a corrected call does.
         bool_or(
-            later.tool = error.label and (
+            not later.failed and later.tool = error.label and (
                 later.call = error.call or error.reading not in ('timeout', 'rate_limit', 'outage')
                 or subject(later.input) is not distinct from error.subject
             )
         ) as retried,
         -- A change can only be made up for by another change, and a read by any work that went on without it.
-        bool_or(case error.role
-            when 'write' then later.role in ('write', 'unknown') and later.tool <> error.label
+        bool_or(case
+            when later.failed then error.role in ('read', 'unknown') and later.role in ('write', 'unknown') and later.tool <> error.label
+            when error.role = 'write' then later.role in ('write', 'unknown') and later.tool <> error.label
                 and subject(later.input) is not distinct from error.subject
-            when 'message' then later.role = 'message' and later.tool <> error.label
+            when error.role = 'message' then later.role = 'message' and later.tool <> error.label
             else later.role not in ('handoff', 'message') and not later.empty
         end) as bypassed
-    from error join calls as later on later.run = error.run and later.row > error.row and not later.failed
+    from error join calls as later on later.run = error.run and later.row > error.row
     group by all
 ),
 judged as (
@@ -91,12 +92,14 @@ blamed as (
             when regexp_matches(text, '(?i)file.?not.?found|no such file|enoent')
                 and not contains(input, regexp_extract(text, '[\w.-]*/[\w./-]+|\w+\.[a-z]{2,4}\b').split_part('/', -1)) then 'missing_dependency'
             when origin = 'user' or (value ^@ '<' and origin is null) then 'bad_value'
+            when origin = 'listed' and reading = 'not_found' then 'data_changed'
             when origin = 'nowhere' and reading = 'not_found' then 'invented_argument'
             else 'invalid_call'
         end as category,
         if(category = 'bad_value' and from_user_span, source, null) as cause,
         case
             when category = 'bad_value' then format(' The user gave {} {}.', field, value)
+            when category = 'data_changed' then format(' An earlier result had given {} {}.', field, value)
             when origin = 'nowhere' then format(' Neither the user nor a result gave {} {}.', field, value)
             when origin is null and reading = 'not_found' then ' The trace does not show where its arguments came from.'
         end as provenance,
@@ -121,7 +124,7 @@ select
         when bypassed or reading = 'limit_hit' then 0.45
         when is_root and category = 'tool_error' then 0.2
         when untraced or (outside_calls and category = 'tool_error') then 0.35
-        when category in ('tool_error', 'invalid_call') then 0.6
+        when category in ('tool_error', 'invalid_call', 'data_changed') then 0.6
         when category in ('bad_value', 'invented_argument') then 0.8
         else 0.9
     end as confidence,

@@ -11,7 +11,7 @@ keyed as (
     select
         *,
         sum(changes::int) over (partition by run order by row) as epoch,
-        role = 'read' and (empty or strlen(output) > 20) and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query')
+        role in ('read', 'unknown') and (empty or strlen(output) > 20) and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query|"q"')
             as is_search,
         if(is_search, null, call) as question,
         if(empty, -1, result) as answer

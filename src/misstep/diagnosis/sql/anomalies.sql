@@ -57,8 +57,9 @@ weighed as (
     select
         seen.*,
         -- What most runs get away with is no cause, and what many passing runs do on purpose is no anomaly.
-        coalesce(rates.verified >= 5 and rates.passes > rates.runs / 2, false) and seen.layer is null as commonplace,
-        coalesce(seen.habit is not null and rates.passes > usage.passes * 0.2
+        coalesce(rates.passes > rates.runs / 2 and (rates.verified >= 5 or (seen.category = 'schema_changed' and rates.passes >= 2)), false)
+            and seen.layer is null as commonplace,
+        coalesce(seen.habit is not null and rates.passes > usage.passes * if(seen.category = 'wrong_argument', 0.5, 0.2)
             and (rates.passes >= 3 or seen.category = 'invented_argument'), false) as habitual
     from seen
     left join usage using (suite, step)

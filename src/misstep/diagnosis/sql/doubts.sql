@@ -1,11 +1,12 @@
 -- One row per argument value worth tracing: all those of a call that was turned down or found nothing, and the ids and
--- numbers of a change that neither the user nor a result had spelt out before.
+-- numbers of a change that neither the user nor a result had spelt out before. Each is sought in all that came before
+-- it, so in a very long run only the early changes are traced.
 with members as materialized (
     select run, row, turn, tool, failed or empty as fruitless, unnest(regexp_extract_all(
         input, '"\w+": ?\[?(?:"[^"\\]{2,80}"|[\d.]{3,})'
     )) as member
     from calls
-    where (role in ('write', 'message') and not failed) or empty
+    where (role in ('write', 'message') and not failed and position < 1000) or empty
         or row in (select row from errors where reading in ('not_found', 'refused'))
 ),
 arguments as materialized (

@@ -41,7 +41,7 @@ select
     error is not null as explained,
     coalesce(stop_reason, case
         when ending in ('limit', 'refusal') then if(error is null, lower(finish_reason), 'max_turns')
-        when ending = 'normal' then 'completed'
+        when ending = 'normal' then if(finished = 'calling' and last_call > last_model, 'no_answer', 'completed')
         else ending
     end) as stop_reason,
     coalesce(last_model, last_call, root, first_row) as row

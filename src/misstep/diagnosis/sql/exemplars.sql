@@ -9,9 +9,11 @@
 with passing as (
     select trace_id, suite, task_id, family, toolset, route, effects, signature,
         -- A run that a grader passed, and then one with no errors on the way, makes the better example.
+        -- Where a grader passed any run of a task, those that nobody checked are left out altogether.
         (outcome_source <> 'evaluation', stumbles > 0, coalesce(epoch_us(started_at), 0), trace_id) as merit
     from placed
     where outcome = 'success' and trace_id not in (from tainted)
+    qualify task_id is null or outcome_source = 'evaluation' or not bool_or(outcome_source = 'evaluation') over (partition by suite, task_id)
 ),
 routes as (
     select suite, task_id, family, toolset, route, effects, count(*) as copies, min(merit) as merit,
@@ -41,6 +43,7 @@ select
     least(copies, 3)::bigint as copies,
     least(sum(copies) over (partition by suite, scope, key), 5)::bigint as support,
     signature,
+    not merit[1] as verified,
     toolset,
     merit[3] as started
 from candidates

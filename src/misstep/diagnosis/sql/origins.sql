@@ -1,8 +1,10 @@
--- One row per row of `doubts`. `origin` is where the value first showed: user, result, prompt, or nowhere. It is null if
+-- One row per row of `doubts`. `origin` is where the value first showed: user, prompt, result, listed (in a result,
+-- under this very name) or nowhere. It is null if
 -- the trace cannot tell, because the request or a result was not recorded, or the value is a pseudonym.
 -- `source` is the row that it came from. `lookalike` is a number with the same digits that some tool did return.
 with doubtful as (
     from doubts where fruitless or is_id or is_number
+    qualify row_number() over (partition by run order by not fruitless, row, field, value) <= 50
 ),
 said as (
     select run, row, kind, lower(if(kind in ('user', 'agent'), input, output)) as text
@@ -17,7 +19,7 @@ searched as (
         argument.*,
         first_model,
         -- A prompt repeats the results before it, so it counts only where nothing else has the value.
-        arg_min({'row': said.row, 'kind': kind}, (kind = 'model' and said.row <> first_model, kind = 'agent', said.row)) filter (
+        arg_min({'row': said.row, 'kind': kind, 'text': text}, (kind = 'model' and said.row <> first_model, kind = 'agent', said.row)) filter (
             (contains(text, ltrim(lower(value), '#$')) or (is_number and contains(replace(text, ',', ''), value)))
             -- A framework's own spans pass the model's decision along, which is no source.
             and not (kind in ('other', 'agent') and said.row <> root and contains(text, lower(tool)))
@@ -52,6 +54,7 @@ select
         when found.kind in ('agent', 'model') and has_user_span then 'prompt'
         when found.kind = 'agent' or found.row = first_model then 'user'
         when found.kind = 'model' then 'prompt'
+        when contains(replace(found.text, '": ', '":'), lower(format('"{}":"{}"', field, value))) then 'listed'
         when found is not null then 'result'
         when heard and not deaf and not value ^@ '<' then 'nowhere'
     end as origin,

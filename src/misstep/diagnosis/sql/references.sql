@@ -1,9 +1,9 @@
--- One row per `wanted` run: the passing runs to compare it with, from the narrowest scope that has any.
+-- One row per chosen run: the passing runs to compare it with, from the narrowest scope that has any.
 -- A run is never its own reference, though an identical one may be. `scope` and the lists are null if there are none.
 with subject as (
-    select trace_id, suite, task_id, family, toolset, outcome = 'success' as passed
-    from (select trace_id, suite, task_id, outcome from stored.traces semi join wanted using (trace_id))
-    join (select trace_id, family, toolset from stored.sketches semi join wanted using (trace_id)) using (trace_id)
+    select trace_id, suite, task_id, family, toolset, size, outcome = 'success' as passed
+    from (select trace_id, suite, task_id, outcome from stored.traces where trace_id in $chosen)
+    join (select trace_id, family, toolset, size from stored.sketches where trace_id in $chosen) using (trace_id)
 ),
 exemplar as (
     from stored.exemplars anti join distrusted using (trace_id)
@@ -26,7 +26,7 @@ keys as (
     select trace_id, suite, passed, 'tools', key, 3 from subject join nearest_tools using (suite, toolset)
 ),
 offered as (
-    select keys.trace_id, scope, breadth, key, rank, signature,
+    select keys.trace_id, scope, breadth, key, rank, signature, verified,
         if(exemplar.trace_id = keys.trace_id, understudy, exemplar.trace_id) as reference_id,
         copies - (exemplar.trace_id = keys.trace_id)::int as copies,
         support - (keys.passed)::int as support
@@ -37,7 +37,8 @@ offered as (
 chosen as (
     select trace_id, scope, list_sort(list({'key': key, 'rank': rank, 'id': reference_id, 'copies': copies})) as members,
         greatest(max(support), count(*)) as support,
-        bit_xor(hash(reference_id, signature, copies, support)) as digest
+        bool_and(verified) as verified,
+        bit_xor(hash(reference_id, signature, copies, support, verified)) as digest
     from offered
     group by all
 )
@@ -46,6 +47,8 @@ select
     [member.id for member in members] as reference_ids,
     [member.copies for member in members] as copies,
     support,
+    verified,
+    size,
     digest
 from subject left join chosen using (trace_id)
 order by digest, trace_id

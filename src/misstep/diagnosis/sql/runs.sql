@@ -1,4 +1,5 @@
 -- One row per span of the chosen runs, in no order: the fields of a `Step` that comparing runs needs.
+-- Prompts repeat the conversation, so the first and the last tell all; a chat log's root holds only the system prompt.
 select
     trace_id,
     span_id,
@@ -6,11 +7,17 @@ select
     kind,
     coalesce(tool, name, kind) as name,
     status is not distinct from 'error' as failed,
-    if(kind = 'other' or (kind = 'agent' and span_id = 'run'), null, input) as input,
+    case kind
+        when 'model' then if(position in (first_prompt, last_prompt), input, null)
+        when 'agent' then if(span_id = 'run', null, input)
+        when 'other' then null
+        else input
+    end as input,
     if(kind in ('agent', 'other'), null, output) as output,
     version,
     side_effect,
     error_message
 from (from stored.spans where trace_id in $chosen)
+join (select trace_id, first_prompt, last_prompt from stored.sketches where trace_id in $chosen) using (trace_id)
 left join (select trace_id, position, side_effect from stored.calls where side_effect is not null and trace_id in $chosen)
     using (trace_id, position)

@@ -4,9 +4,14 @@
 --   toolset    which tools it called
 --   effects    the changes that went through, in any order and spelling
 --   expected   the same for the grader's expected actions; null if there are none
--- `stumbles` counts its failed calls.
+-- `stumbles` counts its failed calls, and `size` is about how many bytes it takes to read.
 with whole as (
-    select run, bit_xor(hash(position, kind, label, version, failed, input, output)) as signature from steps group by run
+    select
+        run,
+        bit_xor(hash(position, kind, label, version, failed, input, output)) as signature,
+        (sum(100 + coalesce(strlen(output), 0)) + 2 * coalesce(max(strlen(input)), 0))::bigint as size
+    from steps
+    group by run
 ),
 called as (
     select
@@ -23,12 +28,13 @@ changes as (
     from expected_changes
 ),
 effects as (
-    select run, text, sum(hash(tool, list_sort(string_split(replace(trim(input, '{}'), ' ', ''), ','))) >> 20)::bigint as effects
+    select run, text, sum(hash(tool, list_sort(string_split(translate(input, ':{}[] ', ','), ','))) >> 20)::bigint as effects
     from changes
     group by all
 )
 select
     signature,
+    size,
     coalesce(route, 0) as route,
     coalesce(toolset, 0) as toolset,
     coalesce(made.effects, 0) as effects,

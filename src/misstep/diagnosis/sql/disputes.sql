@@ -1,5 +1,6 @@
--- One row per run that a grader passed, although it made the same changes as failed runs of its task do more often,
--- and most passing runs make others.
+-- One row per run that a grader passed against the evidence. Either it did not do what was expected, or it made the
+-- same changes as failed runs of its task make more often, while most passing runs make others.
+create temp table disputes as
 with groups as (
     select suite, task_id, effects, toolset, expected,
         count(*) filter (outcome = 'success') as passes,
@@ -18,3 +19,13 @@ select trace_id, verdict_position as position,
     format('The grader passed a run that made the same changes as failed run {}, and not those of most passing runs.', twin) as evidence
 from placed join odd using (suite, task_id, effects, toolset)
 where outcome = 'success' and outcome_source = 'evaluation'
+union all
+select trace_id, verdict_position, evidence
+from placed join contradicted using (signature)
+where outcome = 'success' and outcome_source = 'evaluation';
+
+-- One row per passing run that is no example to others.
+create temp table tainted as
+select trace_id from disputes
+union
+select trace_id from anomalies where not recovered and confidence >= 0.8 and (lasting or outcome_source <> 'evaluation');
