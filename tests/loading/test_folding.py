@@ -176,3 +176,8 @@ def test_a_stray_trace_joins_its_run_and_a_call_of_its_own_does_not(write_jsonl)
         ("own", 1, 60),
         ("run", 1, 50),
     ]
+
+
+def test_a_placeholder_response_id_does_not_make_parallel_calls_one():
+    calls = [span(f"m{n}", "model", start=n / 100, name="chat", response_id="mock") for n in range(10)]
+    assert len(of_kind(folded(root(), *calls), "model")) == 10

@@ -13,6 +13,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import misstep
 from misstep.readers import otlp_proto
+from misstep.readers.otlp_values import ANY_VALUE, json_texts
 
 TRACE, ROOT, MODEL = "5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174", "0ee19b7ec3c1b173"
 START_NS = 1_798_416_000_123_456_789
@@ -140,6 +141,11 @@ def test_damage_costs_only_its_own_record(loaded, number):
     [(line, reason)] = loaded.rows(f"select line, reason from rejects where source_file like '%damaged{number}'")
     assert (line, loaded.rows(f"select count(*) from spans where trace_id like 'd{number}%'")) == (2, [(2,)])
     assert damaged(TRACE)[number][1] in reason
+
+
+def test_an_integer_that_is_none_stays_text():
+    values = pa.array([{"intValue": '"007"'}, {"intValue": '"-7"'}], pa.struct(dict.fromkeys(ANY_VALUE, pa.string())))
+    assert json_texts(values).to_pylist() == ['"007"', "-7"]
 
 
 def test_text_that_starts_with_blank_lines_is_not_protobuf():

@@ -18,7 +18,10 @@ with signed as (
 -- Joining on the minute too keeps a common sign from comparing everything with everything.
 by_minute as (
     select *, unnest(range((start_us - 1000000) // 60000000, end_us // 60000000 + 1)) as minute
-    from signed where sign is not null
+    from signed
+    where sign is not null
+    -- An id that very many spans have is a placeholder.
+    qualify sign not like 'id %' or count(*) over (partition by scope, sign) <= 8
 ),
 pairs as (
     select

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from misstep.readers.members import from_entries
 from misstep.tables import TEXT
 
-#: The shapes, as DuckDB's ``json_transform`` takes them. An ``intValue`` may be a number or a string.
-ANY_VALUE = {"intValue": "VARCHAR"} | dict.fromkeys(
-    ("stringValue", "doubleValue", "boolValue", "bytesValue", "arrayValue", "kvlistValue"), "JSON"
+#: The shapes, as DuckDB's ``json_transform`` takes them.
+ANY_VALUE = dict.fromkeys(
+    ("stringValue", "intValue", "doubleValue", "boolValue", "bytesValue", "arrayValue", "kvlistValue"), "JSON"
 )
 KEY_VALUES = [{"key": "VARCHAR", "value": ANY_VALUE}]
 
@@ -29,9 +29,10 @@ def attribute_maps(key_values: pa.ListArray) -> pa.MapArray:
 def json_texts(values: pa.StructArray) -> pa.Array:
     """Each ``ANY_VALUE`` as plain JSON."""
     texts = dict(zip(ANY_VALUE, values.flatten(), strict=True))
-    whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts["intValue"], "-"))
-    if whole.false_count:
-        texts["intValue"] = pc.if_else(whole, texts["intValue"], None)
+    # Integers are written as strings, since JavaScript would round the large ones.
+    integers = texts["intValue"].dictionary_encode()
+    bare = pc.replace_substring_regex(integers.dictionary, r'^"(0|-?[1-9]\d*)"$', r"\1")
+    texts["intValue"] = bare.take(integers.indices)
     for name in ("arrayValue", "kvlistValue"):
         encoded = texts[name].dictionary_encode()
         plain = (_plain({name: msgspec.json.decode(text)}) for text in encoded.dictionary.to_pylist())
