@@ -1,12 +1,12 @@
 """Working on some rows of a column. A mask is a NumPy array of booleans, one for each row."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.tables import TEXT
+from misstep.tables import TEXT, whole
 
 _FALSE = pa.scalar(False)
 
@@ -22,12 +22,14 @@ def known(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return mask(values.is_valid())
 
 
-def among(words: pa.Array | pa.ChunkedArray, choices: Iterable[str]) -> np.ndarray:
+def among(words: pa.Array | pa.ChunkedArray, choices: Collection[str]) -> np.ndarray:
     """Quickest if ``words`` is dictionary-encoded."""
     if words.null_count == len(words):
         return np.zeros(len(words), bool)
     if isinstance(words, pa.DictionaryArray):
-        return mask(pa.array(among(words.dictionary, choices)).take(words.indices))
+        chosen = [word in choices for word in words.dictionary.to_pylist()]
+        codes = pc.fill_null(words.indices, len(chosen)) if words.null_count else words.indices
+        return np.array([*chosen, False]).take(codes.to_numpy())
     return mask(pc.is_in(words, pa.array(choices, TEXT)))
 
 
@@ -42,8 +44,9 @@ def spread(values: pa.Array, where: np.ndarray) -> pa.Array:
         return values.take(pa.array(taken - 1, mask=~where))
     # The texts keep their order, so they can stay where they are in memory.
     valid = where.copy()
-    valid[where] = known(values)
-    offsets = _offsets(values)[np.concatenate([[0], taken])]
+    if values.null_count:
+        valid[where] = known(values)
+    offsets = np.concatenate([_offsets(values)[:1], _offsets(values).take(taken)])
     validity = pa.py_buffer(np.packbits(valid, bitorder="little"))
     return pa.StringArray.from_buffers(len(where), pa.py_buffer(offsets), values.buffers()[2], validity)
 
@@ -60,6 +63,11 @@ def has_backslash(texts: pa.Array) -> bool:
 def only(values: pa.Array, where: np.ndarray) -> pa.Array:
     """``values``, with null outside the mask."""
     return spread(values.filter(where), where) if (known(values) & ~where).any() else values
+
+
+def matching(texts: pa.Array, where: np.ndarray, pattern: str) -> np.ndarray:
+    """The rows of the mask in which the regular expression is found."""
+    return where & mask(pc.match_substring_regex(only(texts, where), pattern))
 
 
 def replace(column: pa.Array, where: np.ndarray, values: pa.Array) -> pa.Array:
@@ -81,13 +89,6 @@ def translate(words: pa.Array, meaning: Callable[[str], object], type_: pa.DataT
         return pa.nulls(len(words), type_)
     encoded = words.dictionary_encode()
     return pa.array(map(meaning, encoded.dictionary.to_pylist()), type_).take(encoded.indices)
-
-
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """``combine_chunks``, which would copy even a single chunk."""
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def span_keys(rows: pa.Table | dict[str, pa.Array]) -> pa.Array:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, mask, replace, spread, translate
+from misstep.conventions.arrays import among, first_known, known, mask, matching, replace, spread, translate
 from misstep.conventions.events import listed_content
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import ABSENT, Attributes
@@ -89,13 +89,13 @@ def _reply(attributes: Attributes, where: np.ndarray) -> pa.Array:
 
 def tool_arguments(texts: pa.Array, is_tool: np.ndarray) -> pa.Array:
     """``texts``, with each tool's arguments as the JSON that the model wrote."""
-    wrapped = is_tool & mask(pc.match_substring_regex(texts, _WRAPPED_ARGUMENTS))
+    wrapped = matching(texts, is_tool, _WRAPPED_ARGUMENTS)
     return replace(texts, wrapped, translate(texts.filter(wrapped), _arguments))
 
 
 def tool_results(texts: pa.Array, is_tool: np.ndarray) -> pa.Array:
     """``texts``, with each tool's result as the tool returned it."""
-    wrapped = is_tool & mask(pc.match_substring_regex(texts, _WRAPPED_RESULT))
+    wrapped = matching(texts, is_tool, _WRAPPED_RESULT)
     return replace(texts, wrapped, translate(texts.filter(wrapped), _result))
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, has_backslash, mask, only, replace, spread, whole
+from misstep.conventions.arrays import among, has_backslash, mask, only, replace, spread
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
 from misstep.readers.members import entries, from_entries, members
-from misstep.tables import REAL, TEXT
+from misstep.tables import REAL, TEXT, whole
 
 ABSENT = -1
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
@@ -30,6 +30,9 @@ class Attributes:
         """Objects are opened wherever one of the dotted names in ``reach`` leads into them."""
         self._con, self._maps = con, maps
         self.length = len(maps)
+        # Most names are in no span of a batch, so the answers for them are made once.
+        self._nowhere, self._nothing = np.full(self.length, ABSENT), pa.nulls(self.length, TEXT)
+        self._nowhere.flags.writeable = False
         self.rows, self._keys, self.items = entries(whole(maps))
         self._kept = np.ones(len(self.rows), bool)
         self._by_name: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -39,8 +42,10 @@ class Attributes:
 
     def find(self, names: Names, where: np.ndarray | None = None) -> np.ndarray:
         """For each row, the entry under the first of ``names`` that it has."""
-        found = np.full(self.length, ABSENT)
         ranks = _ranks(names)
+        if ranks.keys().isdisjoint(self._by_name):
+            return self._nowhere
+        found = np.full(self.length, ABSENT)
         for name in sorted(ranks.keys() & self._by_name.keys(), key=ranks.__getitem__, reverse=True):
             for numbers in reversed(self._by_name[name]):
                 found[self.rows[numbers[::-1]]] = numbers[::-1]
@@ -48,7 +53,7 @@ class Attributes:
 
     def find_by_kind(self, by_kind: dict[str, Names], kinds: pa.Array, where: np.ndarray) -> np.ndarray:
         """The same, for names whose meaning depends on the kind of span."""
-        found = np.full(self.length, ABSENT)
+        found = self._nowhere
         for kind, names in by_kind.items():
             if not _ranks(names).keys().isdisjoint(self._by_name):
                 found = np.maximum(found, self.find(names, where & among(kinds, [kind])))
@@ -98,9 +103,8 @@ class Attributes:
         return from_entries(self.length, rows, self._keys.filter(kept), self.items.filter(kept))
 
     def _fetch(self, found: np.ndarray, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
-        present = found != ABSENT
-        if not present.any():
-            return pa.nulls(len(found), TEXT)
+        if found is self._nowhere or not (present := found != ABSENT).any():
+            return self._nothing
         return spread(read(self.json(found[present])), present)
 
     def _index(self, by_key: dict[str, np.ndarray], objects: frozenset[str]) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, mask, only, span_keys, spread, translate
+from misstep.conventions.arrays import among, first_known, known, mask, matching, only, span_keys, spread, translate
 from misstep.conventions.content import structured, tool_message
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
@@ -43,7 +43,7 @@ _ERROR_TEXT = (
 #: Members that may mark a structured result as an error. Only results that have one are decoded.
 _ERROR_MEMBER = (
     r"""["'](?:(?:is_?[eE]rror)["']: ?[tT]|[eE]rror(?:s|_?[mM]essage|_?[cC]ode)?["']: ?(?:[tT{]|["'][^"']|\[[^\]])"""
-    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error))"""
+    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error)|(?:exit_?[cC]ode|return_?[cC]ode)["']: ?-?[1-9])"""
 )
 
 
@@ -173,9 +173,7 @@ def _exceptions(columns: dict[str, pa.Array], events: pa.Table, con: duckdb.Duck
 
 def reported_errors(results: pa.Array, is_tool: np.ndarray) -> pa.Array:
     """The error that each tool's result reports by itself, or null."""
-    suspect = is_tool.copy()
-    pattern = rf"{_ERROR_TEXT}|^\s*\{{(?s:.*){_ERROR_MEMBER}"
-    suspect[is_tool] = mask(pc.match_substring_regex(results.filter(is_tool), pattern))
+    suspect = matching(results, is_tool, rf"{_ERROR_TEXT}|^\s*\{{(?s:.*){_ERROR_MEMBER}")
     return spread(translate(results.filter(suspect), _reported_error, _ERROR), suspect)
 
 
@@ -186,6 +184,9 @@ def _reported_error(result: str) -> dict[str, str | None] | None:
     if not isinstance(value, dict):
         return None
     found: dict[str, Any] = {plain(key): member for key, member in (tool_message(value) or value).items()}
+    # An exit status alone may be the answer, as when grep finds nothing.
+    if (code := found.get("exitcode") or found.get("returncode")) and (said := found.get("stderr")):
+        return {"type": f"exit {code}", "message": as_text(said)}
     succeeded = found.get("success", found.get("ok"))
     error = found.get("error") or found.get("errormessage") or found.get("errorcode")
     if not error and not found.get("data") and found.keys() <= {"errors", "data", "message", "status", "code"}:

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions import names
-from misstep.conventions.arrays import among, known, mask, replace, span_keys, whole
+from misstep.conventions.arrays import among, known, mask, replace, span_keys
 from misstep.conventions.content import tool_arguments, tool_results
 from misstep.conventions.events import content_of
 from misstep.conventions.status import reported_errors
 from misstep.messages import ToolCall, ToolResult, decode_if_json, parse_messages
 from misstep.readers.raw import as_text
 from misstep.readers.values import mapping
-from misstep.tables import TEXT, with_columns
+from misstep.tables import TEXT, whole, with_columns
 
 #: New values, by column and row.
 Changes = dict[str, dict[int, str | None]]
