@@ -30,7 +30,7 @@ def test_from_a_click_on_a_category_to_a_saved_label(lab, page, tmp_path):
     expect(waterfall).to_contain_text("root cause")
     waterfall.locator(".ms-label-open").click()
     waterfall.locator("textarea").fill("超时了")
-    waterfall.get_by_text("environment", exact=True).click()
+    waterfall.locator(".ms-choice", has_text="environment").click()
     waterfall.locator(".ms-label-save").click()
     expect(waterfall.locator(".ms-label-saved")).to_be_visible()
     assert bench.rows("select trace_id, layer, note from labels") == [("run'1<11>", "environment", "超时了")]

@@ -169,6 +169,9 @@ class Board(Panel):
         self._marks |= {mark.id: mark for card in cards for mark in card.marks}
         return cards
 
+    def _page(self, _filter: str | None, order: str, first: int) -> list[dict[str, Any]]:
+        return overview.run_page(self.listed, order=order, first=first, size=RUNS_A_PAGE)
+
     def _draw_tiles(self) -> str:
         tiles = self._once(failures.headline, self.shown)
         self._marks |= {tile.mark.id: tile.mark for tile in tiles if tile.mark}
@@ -182,10 +185,10 @@ class Board(Panel):
         return controls + _part("cards", self._once(self._cards, tab, contrast), _spec if charts else None)
 
     def _draw_runs(self) -> str:
-        page = functools.partial(overview.run_page, self.listed, order=self._order, size=RUNS_A_PAGE)
-        runs = page(first=self._first)
+        runs = self._once(self._page, self.listed.filter, self._order, self._first)
         if not runs and self._first:  # a label took the last page's only run off the list
-            self._first, runs = 0, page()
+            self._first = 0
+            return self._draw_runs()
         paging = (self._first, RUNS_A_PAGE, self._order, list(overview.ORDERS))
         return _part("runs", runs, paging, self._picks, self._opened, wording)
 
