@@ -77,7 +77,7 @@ def as_attributes(columns: Mapping[str, Texts], con: Connection) -> pa.MapArray:
         return members.from_columns({}, length)
     sql = """select case
         when columns(*) in ('{}', '[]') then null
-        when columns(*)[1] in ('{', '[') and json_valid(columns(*)) then json(columns(*))
+        when left(columns(*), 1) in ('{', '[') and json_valid(columns(*)) then json(columns(*))
         else to_json(columns(*)) end::varchar from picked"""
     quoted = query(con, sql, picked=pa.table(present))
     return members.from_columns(dict(zip(present, quoted.columns, strict=True)), length)

@@ -84,6 +84,9 @@ class _Sample:
             self._events(self.sample["events"], ROOT)
         else:
             self.run.read(self.sample.get("messages") or ())
+        for span in self.spans.values():
+            if span["kind"] == "tool" and "tool" not in span:  # opened for a call that was recorded elsewhere, or never
+                span["kind"] = "other"
         for name, score in mapping(self.sample.get("scores")).items():
             values = score.get("value")
             for key, value in values.items() if isinstance(values, dict) else [(name, values)]:

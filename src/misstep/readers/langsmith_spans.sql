@@ -11,11 +11,14 @@ select
     if(counted_by_server, try_cast(cache_read as bigint), null) as cache_read_tokens,
     if(counted_by_server, try_cast(cache_write as bigint), null) as cache_write_tokens,
     if(kind = 'llm', nullif(try_cast(cost as double), 0), null) as cost_usd,
+    if(len(json_keys(wrapped_input)) = 1, wrapped_input ->> 'input', null) as arguments,
+    if(len(json_keys(wrapped_output)) = 1, coalesce(wrapped_output ->> 'output', 'null'), null) as result
+from (
     -- Inputs and outputs have to be objects, so a tool's own are put under a key.
-    case when kind = 'tool' and regexp_matches(input, '^\{"input":\s*"?\{') then
-        try(if(len(json_keys(input)) = 1, input ->> 'input', null))
-    end as arguments,
-    case when kind = 'tool' and starts_with(output, '{"output":') then
-        try(if(len(json_keys(output)) = 1, coalesce(output ->> 'output', 'null'), null))
-    end as result
-from runs
+    -- json_valid stands in for try(), which crashes DuckDB 1.5 inside a condition.
+    select
+        *,
+        if(kind = 'tool' and regexp_matches(input, '^\{"input":\s*"?\{') and json_valid(input), input, null) as wrapped_input,
+        if(kind = 'tool' and starts_with(output, '{"output":') and json_valid(output), output, null) as wrapped_output
+    from runs
+)
