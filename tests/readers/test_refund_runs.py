@@ -37,8 +37,8 @@ EXPORTS = {
     "mlflow/to_json_anthropic.jsonl": GRADED,
     "inspect/refund.eval": GRADED | {"A-1005": None},
 }
-#: Runs in one store are evidence about each other. These have a grader, or tools that return other fields.
-APART = ("mlflow/to_json_anthropic.jsonl", "otlp_json/vercel_ai_sdk.jsonl")
+#: Runs in one store are evidence about each other. The tools of these return other fields than the rest.
+APART = ("otlp_json/vercel_ai_sdk.jsonl",)
 WITHOUT_CONTENT = "otlp_json/genai_google_adk.jsonl"
 
 ORDERS = r"""
