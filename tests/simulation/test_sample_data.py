@@ -13,6 +13,7 @@ def test_the_samples_get_the_answers_in_their_readme(samples, folder):
     if folder == "chat":
         assert bench.join(samples.parent / "chat" / "grades.csv").unmatched == ["rooms-5"]
     found = bench.rows(
-        "select trace_id, outcome, coalesce(layer, ''), coalesce(span_id, '') from traces left join failures using (trace_id)"
+        "select trace_id, outcome, coalesce(layer, ''), coalesce(span_id, '')"
+        " from traces left join failures using (trace_id)"
     )
     assert sorted(found) == sorted((bench.resolve(run), *answer) for run, *answer in answers)
