@@ -154,6 +154,7 @@ REASONING = [
     '{"type": "reasoning", "summary": ["«a plan»"], "encrypted_content": "«abc»"}',
     '{"role": "assistant", "content": "Hi", "reasoning_content": "«a plan»"}',
     '{"role": "assistant", "content": "Hi", "reasoning": "«a plan»"}',
+    '{"role": "assistant", "content": "Type <password>", "reasoning": "«a plan»"}',
     '{"parts": [{"text": "«a plan»", "thought": true}, {"text": "Hi"}]}',
     '{"reasoningContent": {"reasoningText": {"text": "«a plan»"}}}',
     '[{"role": "thinking", "content": "«a plan»"}, {"role": "assistant", "content": "Hi"}]',

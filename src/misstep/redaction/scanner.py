@@ -358,10 +358,13 @@ class _Scan:
         name, separator, start = decode(unescape(site[group])), site["separator"].strip(), site.end()
         rule, quote = self.scanner.rules.at(name), bare_quote(site["key_quote"] or b"")
         in_a_sentence = not quote and separator not in (b"=", b">")
-        if (rule is REASONING and in_a_sentence) or (rule is NAME and site["is"]):  # "I was thinking:", "姓名是什么"
+        is_talk = (rule is REASONING and in_a_sentence) or (rule is NAME and site["is"])  # "thinking:", "姓名是什么"
+        opener = self.text[start : start + 1]
+        if (is_talk or separator == b">") and opener in b"\\\"'":
+            self.source.require_whole()  # the excerpt took the quote for the beginning of a value
+        if is_talk:
             return start
-        is_json = quote and separator == b":"
-        if separator != b">" and (is_json or self.text[start : start + 1] in b"\\\"'[{"):
+        if separator != b">" and (opener in b"\\\"'[{" or (quote and separator == b":")):
             if end := self._literal(start, stop, name, quote):
                 return end
             if quote.endswith(b'"'):
