@@ -57,7 +57,7 @@ def test_an_ordinary_day_passes(bench):
     result = check(bench.where(version=["before", "none"]))
     assert result.passed
     assert result
-    assert result.table.set_index("check").n["success_drop"] == 201
+    assert result.table.query("check == 'success_drop' and subject.isna()").n.tolist() == [201]
     assert "skipped" not in set(result.table.status)
 
 
@@ -65,8 +65,13 @@ def test_an_ordinary_day_passes(bench):
 def test_each_trouble_fails_its_check_and_says_why(bench, trouble, name):
     result = check(bench.where(version=["before", trouble]))
     assert not result.passed
-    assert failing(result) - {"success_drop"} == {name} - {"success_drop"}
-    assert result.table.set_index("check").reason[name] in str(result)
+    assert failing(result) - {"success_drop", "failure_rate"} <= {name} <= failing(result)
+    assert all(reason in str(result) for reason in result.table.reason[result.table.status == "fail"])
+
+
+def test_a_release_is_checked_even_when_it_has_become_the_baseline(demo):
+    table = check(demo).table
+    assert table[table.status == "fail"][["check", "subject"]].to_numpy().tolist() == [["success_drop", "v8"]]
 
 
 def test_a_few_bad_runs_are_not_enough(bench):

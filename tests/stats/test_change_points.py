@@ -14,10 +14,11 @@ def changes(rates, lengths, seed=0):
     [
         ([0.05, 0.2], [3000, 1000]),
         ([0.1, 0.7, 0.1], [4000, 300, 3700]),
+        ([0.1, 0.7, 0.1], [9000, 120, 11000]),
         ([0.05, 0.2, 0.5], [2000] * 3),
         ([0, 1], [50, 50]),
     ],
-    ids=["step", "outage", "two steps", "certain"],
+    ids=["step", "outage", "short outage", "two steps", "certain"],
 )
 def test_each_change_is_found_within_its_range(rates, lengths):
     found = changes(rates, lengths)

@@ -11,6 +11,7 @@ import msgspec
 from misstep.analyses.display import Block, Displayed, Grid, between, counted, percent, points
 from misstep.analyses.groups import TASK
 from misstep.analyses.operations import operations, tool_health
+from misstep.analyses.overview import releases
 from misstep.analyses.rates import failure_rate
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
@@ -39,7 +40,7 @@ class Limits(msgspec.Struct, forbid_unknown_fields=True):
     cost_jump: Rise = 0.2
     latency_jump: Rise = 0.2
     # On the candidate alone
-    failure_rate: Fraction | None = None
+    failure_rate: Fraction = 0.5
     limit_hits: Fraction = 0.05
     approval_timeouts: Fraction = 0.1
     unsupported_claims: Fraction = 0.02
@@ -75,8 +76,8 @@ class _Result(NamedTuple):
 class Checks(Displayed):
     """Print it, or show it in a notebook. It is true if no check failed."""
 
-    #: A row per check, and per tool for the checks on tools. ``status`` is ``fail``; ``watch`` (beyond the limit,
-    #: but perhaps by chance); ``pass``; or ``skipped`` (too little data).
+    #: A row per check and ``subject`` (a tool or a released version). ``status`` is ``fail``; ``watch`` (beyond
+    #: the limit, but perhaps by chance); ``pass``; or ``skipped`` (too little data).
     table: "pd.DataFrame"
     #: Which runs were checked, against which.
     scope: str
@@ -92,10 +93,13 @@ class Checks(Displayed):
         table = self.table
         if not self.passed:
             yield f"Failed: {', '.join(dict.fromkeys(table.check[table.status == 'fail']))}."
+        elif not (made := set(table.check[table.status != "skipped"])):
+            yield "Too few runs to check anything."
         else:
-            yield "Too few runs to check anything." if set(table.status) <= {"skipped"} else "No check failed."
+            unmade = len(set(table.check) - made)
+            yield f"No check failed, but {unmade} had too little data." if unmade else "No check failed."
         yield self.scope
-        quiet = table.subject.notna() & table.status.isin(["pass", "skipped"])
+        quiet = table.check.str.startswith("tool_") & table.status.isin(["pass", "skipped"])
         rows = [(row.status, row.check, row.reason) for row in table[~quiet].itertuples()]
         for (status, name), tools in table[quiet].groupby(["status", "check"]):
             remark = "within the limit" if status == "pass" else "with too few calls"
@@ -106,7 +110,8 @@ class Checks(Displayed):
 def check(bench: Selection, baseline: str | None = None, candidate: str | None = None) -> Checks:
     """Test runs against the limits in ``[checks]`` of misstep.toml, or against the defaults.
 
-    With no filters, the latest 24 hours of runs are checked, and the 7 days before them are the baseline.
+    With no filters, the latest 24 hours of runs are checked, and the 7 days before them are the baseline. A version
+    that was released in that time is also held against the one before it.
 
     Args:
         baseline: A SQL filter on ``traces`` for the runs to compare with. Left out, it means all other runs.
@@ -120,9 +125,11 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     if baseline or candidate:
         old, new = two_sides(bench, baseline, candidate)
         scope = f"Checked {candidate or 'all other runs'} against {baseline or 'all other runs'}."
+        compared = [*_against_baseline(old, new, limits)]
     else:
         old, new, scope = _latest(bench, limits)
-    results = [*_against_baseline(old, new, limits), *_on_runs(new, limits), *_on_tools(new, limits)]
+        compared = [*_against_baseline(old, new, limits), *_on_release(bench, limits, old, new)]
+    results = [*compared, *_on_runs(new, limits), *_on_tools(new, limits)]
     table = pd.DataFrame([result for result in results if result.check not in limits.skip], columns=_Result._fields)
     return Checks(table[[*table.columns.drop("reason"), "reason"]], scope)
 
@@ -141,6 +148,17 @@ def _latest(bench: Selection, limits: Limits) -> tuple[Selection, Selection, str
         bench.where(f"started_at > {literal(start)}"),
         f"Checked the runs after {start:%Y-%m-%d %H:%M} UTC against the {limits.baseline_days:g} days before.",
     )
+
+
+def _on_release(bench: Selection, limits: Limits, old: Selection, new: Selection) -> Iterator[_Result]:
+    """A release that is a few days old has become part of the baseline, which then hides what it did."""
+    recent = bench.where(f"({old.filter}) or ({new.filter})") if new.filter else bench
+    for release in releases(recent).tail(1).itertuples():
+        for result in _against_baseline(
+            recent.where(version=release.previous), recent.where(version=release.version), limits
+        ):
+            reason = f"{release.version} against {release.previous}. {result.reason}"
+            yield result._replace(subject=release.version, reason=reason)
 
 
 def _judged(name: str, limit: float, estimate: Sequence[float], reason: str, *, enough: bool = True) -> _Result:
@@ -209,9 +227,8 @@ def _jump(name: str, limit: float, ratio: Ratio, wording: str) -> _Result:
 
 
 def _on_runs(runs: Selection, limits: Limits) -> Iterator[_Result]:
-    if limits.failure_rate is not None:
-        row = failure_rate(runs, confidence=limits.confidence).iloc[0]
-        yield _rate("failure_rate", limits, row.failures, row.n, row[["rate", "low", "high"]], "runs failed")
+    row = failure_rate(runs, confidence=limits.confidence).iloc[0]
+    yield _rate("failure_rate", limits, row.failures, row.n, row[["rate", "low", "high"]], "runs failed")
     row = operations(runs, confidence=limits.confidence).iloc[0]
     for stem, among, wording in (
         ("limit_hit", "runs", "runs hit a turn, token or time limit"),

@@ -67,6 +67,8 @@ class _Study:
     def __init__(self, bench: Selection, sides: tuple[Selection, Selection] | None, names: By, ignore: By) -> None:
         self.candidate = sides[1] if sides else bench
         sources, passed_over = find_sources(bench, None if names is None else names_in(names))
+        for name in set(names_in(ignore)) - {source.name for source in sources}:
+            bench.expression(name)  # raises for a mistyped name
         sources = [source for source in sources if source.name not in names_in(ignore)]
         if names is None:
             sources.append(Source("task_id", "task_id"))

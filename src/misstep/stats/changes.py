@@ -7,15 +7,17 @@ task, out of the evidence. Each part is then searched again (binary segmentation
 
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from misstep.stats.differences import signed_root
 from misstep.stats.proportions import Floats, Mask, Tally, alpha
 
 _SHUFFLES = 999
-_MOST_BLOCKS, _FEWEST_BLOCKS, _SMALLEST_BLOCK = 100, 6, 8
+_BLOCKS, _FEWEST_BLOCKS, _SMALLEST_BLOCK = 100, 6, 8
+_FINE_BLOCKS, _SMALLEST_FINE_BLOCK = 800, 25
 _MOST_CHANGES = 8
 
 
@@ -54,29 +56,63 @@ def _settled(found: dict[int, float], events: Mask, weight: Floats, confidence: 
         start = best
 
 
+class _Finding(NamedTuple):
+    #: How often shuffled blocks fit as well.
+    chance: float
+    fit: float
+    cuts: list[int]
+
+
 def _best_cuts(events: Mask, weight: Floats) -> tuple[list[int], float]:
     """One cut for a step or two for an excursion, whichever is less like chance, and that chance."""
-    blocks = min(_MOST_BLOCKS, len(events) // _SMALLEST_BLOCK)
+    blocks = min(_BLOCKS, len(events) // _SMALLEST_BLOCK)
     if blocks < _FEWEST_BLOCKS or events.all() or not events.any():
         return [], 1.0
-    edges = np.linspace(0, len(events), blocks + 1).astype(int)
-    excess = np.add.reduceat(weight * (events - np.average(events, weights=weight)), edges[:-1])
-    shuffled = np.random.default_rng(0).permuted(np.tile(excess, (_SHUFFLES, 1)), axis=1)
-    sums = np.cumsum(np.vstack([excess, shuffled]), axis=1)[:, :-1].astype(np.float32)
+    excess = weight * (events - np.average(events, weights=weight))
+    coarse = _Blocks(excess, blocks)
+    step = coarse.step()
+    excursions = [coarse.excursion(2, blocks - 2)]
+    # Shuffling cannot break up what lies within one block, so short incidents need smaller ones.
+    if (fine := min(_FINE_BLOCKS, len(events) // _SMALLEST_FINE_BLOCK)) >= 2 * blocks:
+        excursions.append(_Blocks(excess, fine).excursion(4, 3 * fine // blocks))
+    excursion = min(excursions, key=lambda found: (found.chance, -found.fit))
+    # An excursion can imitate a step, so where both are likely it has to fit clearly better.
+    is_excursion = excursion.chance <= step.chance and excursion.fit > 1.25 * step.fit
+    p_value = min(step.chance, excursion.chance) * (1 + len(excursions))
+    return (excursion if is_excursion else step).cuts, min(p_value, 1.0)
 
-    def tested(totals: Floats, lengths: np.ndarray) -> tuple[int, float, float]:
-        scores = np.abs(totals) / np.sqrt(lengths * (blocks - lengths), dtype=np.float32)
-        peaks = scores.max(axis=1)
-        return int(scores[0].argmax()), float(peaks[0]), float(np.mean(peaks >= peaks[0] * 0.9999))
 
-    step, step_score, step_chance = tested(sums, np.arange(1, blocks))
-    first, last = np.triu_indices(blocks - 1, 1)
-    stretch, stretch_score, stretch_chance = tested(sums[:, last] - sums[:, first], last - first)
-    p_value = min(1.0, 2 * min(step_chance, stretch_chance))
-    # An excursion can always imitate a step, so it has to fit clearly better.
-    if stretch_chance <= step_chance and stretch_score > 1.25 * step_score:
-        return [int(edges[first[stretch] + 1]), int(edges[last[stretch] + 1])], p_value
-    return [int(edges[step + 1])], p_value
+class _Blocks:
+    """Running sums of ``excess`` at the inner edges of equal blocks: in their own order, then in shuffled ones."""
+
+    def __init__(self, excess: Floats, count: int) -> None:
+        edges = np.linspace(0, len(excess), count + 1).astype(int)
+        totals = np.add.reduceat(excess, edges[:-1]).astype(np.float32)
+        shuffled = np.random.default_rng(0).permuted(np.tile(totals, (_SHUFFLES, 1)), axis=1)
+        self.count, self.edges = count, edges[1:-1].tolist()
+        self.sums = np.cumsum(np.vstack([totals, shuffled]), axis=1)[:, :-1]
+
+    def step(self) -> _Finding:
+        fits = np.abs(self.sums) / self._spread(np.arange(1, self.count))
+        return self._finding(fits.max(axis=1), [fits[0].argmax()])
+
+    def excursion(self, shortest: int, longest: int) -> _Finding:
+        """The best stretch of so many blocks, trying lengths that grow by about a half."""
+        lengths = np.unique(np.geomspace(shortest, longest, int(np.log(longest / shortest) / 0.4) + 2).round())
+        peaks, stretches = [], []
+        for length in lengths.astype(int):
+            totals = np.abs(self.sums[:, length:] - self.sums[:, :-length])
+            peaks.append(totals.max(axis=1) / self._spread(length))
+            stretches.append([totals[0].argmax(), totals[0].argmax() + length])
+        return self._finding(np.max(peaks, axis=0), stretches[np.argmax(peaks, axis=0)[0]])
+
+    def _spread(self, length: ArrayLike) -> Floats:
+        share = np.divide(length, self.count)
+        return np.sqrt(share * (1 - share))
+
+    def _finding(self, peaks: Floats, edges: list[Any]) -> _Finding:
+        chance = float(np.mean(peaks >= peaks[0] * 0.9999))
+        return _Finding(chance, float(peaks[0]), [self.edges[edge] for edge in edges])
 
 
 def _locate(events: Mask, weight: Floats, confidence: float) -> tuple[int, int, int]:
