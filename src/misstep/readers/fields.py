@@ -61,6 +61,11 @@ def elements(texts: Texts, paths: Sequence[str], con: Connection) -> tuple[pa.Ar
     )
 
 
+def where(rows: pa.Table, wanted: Texts) -> pa.Table:
+    """The ``wanted`` rows. Most batches hold one sort of record, and then their wide columns are not copied."""
+    return rows if pc.all(wanted).as_py() else rows.filter(wanted)
+
+
 def only(texts: Texts, wanted: Texts) -> Texts:
     """``texts``, but null where they are not ``wanted``, so that a later step passes over them."""
     return pc.if_else(wanted, texts, pa.scalar(None, TEXT))

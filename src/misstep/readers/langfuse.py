@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from misstep.engine import query
 from misstep.messages import decode_if_json, first
 from misstep.readers import members
-from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt
+from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt, where
 from misstep.readers.raw import RAW_SPANS, Raw, Reader, Rows
 from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, instant, mapping, verdict
@@ -80,24 +80,24 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def read(records: pa.Table, con: Connection) -> Raw:
     rows = _parse(records["record"], records["text"], con)
-    if (pages := rows.filter(rows["is_page"].is_valid())).num_rows:
+    if (pages := where(rows, rows["is_page"].is_valid())).num_rows:
         texts, owners = elements(pages["text"], ("$.data", "$.traces"), con)
         rows = pa.concat_tables(
-            [rows.filter(rows["is_page"].is_null()), _parse(pages["record"].take(owners), texts, con)]
+            [where(rows, rows["is_page"].is_null()), _parse(pages["record"].take(owners), texts, con)]
         )
 
     is_observation = pc.and_(rows["type"].is_valid(), rows["start"].is_valid())
-    others = rows.filter(pc.invert(is_observation))
-    traces = others.filter(
-        pc.and_(pc.coalesce(others["trace_id"], others["score"]).is_null(), others["timestamp"].is_valid())
+    others = where(rows, pc.invert(is_observation))
+    traces = where(
+        others, pc.and_(pc.coalesce(others["trace_id"], others["score"]).is_null(), others["timestamp"].is_valid())
     )
-    observations = rows.filter(is_observation) if len(others) else rows
+    observations = where(rows, is_observation)
     spans = [
         *([_spans(observations, con)] if len(observations) else []),
-        *_listed_observations(traces.filter(traces["has_observations"].is_valid()), con),
-        *_bare_traces(traces.filter(traces["has_observations"].is_null()), con),
+        *_listed_observations(where(traces, traces["has_observations"].is_valid()), con),
+        *_bare_traces(where(traces, traces["has_observations"].is_null()), con),
     ]
-    scores = _scores(others.filter(others["score"].is_valid()), rows.filter(rows["has_listed_scores"].is_valid()), con)
+    scores = _scores(where(others, others["score"].is_valid()), where(rows, rows["has_listed_scores"].is_valid()), con)
     table = pa.concat_tables(spans) if spans else RAW_SPANS.empty_table()
     return Raw(table.sort_by("record") if len(spans) > 1 else table, scores.events, bookkeeping=scores.bookkeeping)
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from misstep.engine import query
 from misstep.messages import decode_if_json, first
 from misstep.readers import members
-from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt
+from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt, where
 from misstep.readers.raw import Raw, Reader, Rows
 from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, instant, mapping, verdict
@@ -90,19 +90,18 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def read(records: pa.Table, con: Connection) -> Raw:
     levels = [_parse(records["record"], records["text"], None, con)]
-    while (holders := levels[-1].filter(levels[-1]["lists_runs"].is_valid())).num_rows:
+    while (holders := where(levels[-1], levels[-1]["lists_runs"].is_valid())).num_rows:
         paths = [f"$.{name}" for name in _LISTS if holders[name].null_count < len(holders)]
         texts, owners = elements(holders["text"], paths, con)
         parents = holders.select(["record", "trace_id", "span_id"]).take(owners)
         levels.append(_parse(parents["record"], texts, parents, con))
-    rows = pa.concat_tables(levels)
+    rows = pa.concat_tables(levels)  # a level at a time, so parents come before children that start with them
     feedback = rows.select(["record", "text"]).filter(rows["feedback_key"].is_valid())
     rows = rows.drop_columns("text")
     is_run = pc.and_(
         rows["span_id"].is_valid(), pc.coalesce(rows["start"], rows["end"], rows["dotted_order"]).is_valid()
     )
-    rows = rows if pc.all(is_run).as_py() else rows.filter(is_run)
-    rows = rows.sort_by("record") if len(levels) > 1 else rows
+    rows = where(rows, is_run)
     scores = _feedback(rows.select(["record", "trace_id", "span_id", "feedback_stats"]).drop_null(), feedback)
     return Raw(_spans(rows, con), scores.events, scores.rejects) if len(rows) else scores
 

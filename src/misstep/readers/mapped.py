@@ -11,7 +11,7 @@ from misstep.engine import query
 from misstep.errors import SettingsError
 from misstep.messages import decode_if_json
 from misstep.readers import chat, members
-from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick
+from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, where
 from misstep.readers.native import UNREAD_TIME
 from misstep.readers.raw import Raw, Reader, Rows
 from misstep.readers.times import to_time
@@ -101,7 +101,7 @@ class _Shape:
 
     def read(self, records: pa.Table, con: Connection) -> Raw:
         rows = self._parse(records, con)
-        rows = rows.filter(rows["trace_id"].is_valid()) if rows["trace_id"].null_count else rows
+        rows = where(rows, rows["trace_id"].is_valid())
         if self.paths["spans"]:
             rows = self._with_listed_spans(rows, con)
         elif not self.paths["span_id"]:
