@@ -51,7 +51,7 @@ def test_a_deleted_run_leaves_every_file_and_does_not_come_back(bench, source, c
 
 def test_deleting_everything_leaves_a_working_store(bench, write_jsonl):
     assert bench.where("true").delete() == 3
-    assert (len(bench), len(bench.spans), len(bench.failures)) == (0, 0, 0)
+    assert (len(bench), len(bench.spans), len(bench.tool_health()), len(bench.divergences())) == (0, 0, 0, 0)
     assert left(misstep.load(write_jsonl(run("next"), "next.jsonl"), bench.store.path)) == ["next"]
 
 

@@ -7,6 +7,7 @@ import random
 import pytest
 
 import misstep
+from misstep import conventions
 from misstep.loading import grouping, staging
 from misstep.readers import framing
 from tests.builders import every_byte, lines, run, runs, span, tables, tool
@@ -84,6 +85,20 @@ def test_a_record_nested_past_the_limit_is_refused(tmp_path):
     (tmp_path / "t.jsonl").write_bytes(lines(run("t")) + deep.encode() + b"\n")
     bench = misstep.load(tmp_path / "t.jsonl")
     assert bench.rows("select line, reason from rejects") == [(4, framing.TOO_DEEP)]
+
+
+def test_a_record_that_trips_a_stage_is_rejected_alone_and_not_quoted(write_jsonl, monkeypatch):
+    normalise = conventions.normalise
+
+    def trip(raw, *others):
+        if "poison" in raw.spans["span_id"].to_pylist():
+            raise ValueError("a message that quotes hunter2")
+        return normalise(raw, *others)
+
+    monkeypatch.setattr(conventions, "normalise", trip)
+    bench = misstep.load(write_jsonl([*run("a"), tool("a", "poison"), *run("b")]))
+    assert bench.rows("select line, reason from rejects") == [(4, "could not be read as native (ValueError)")]
+    assert bench.rows("select count(*) from spans") == [(6,)]
 
 
 def test_broken_trees_and_clocks(write_jsonl):

@@ -36,8 +36,6 @@ def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> No
                 create_view(con, f"previous.{identifier(name)}", commit.files(name))
         for name in concluded:
             del commit.manifest.tables[name]
-        if not segments:
-            return
         for name in set(names) - set(concluded):
             create_view(con, identifier(name), commit.files(name))
         overrides = [name for name in OVERRIDES if name in commit.manifest.tables]

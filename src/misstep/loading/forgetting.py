@@ -38,7 +38,7 @@ def mark(commit: Commit, runs: pa.Table, what: What) -> None:
             for name in OVERRIDES.keys() & commit.manifest.tables.keys():
                 others = f"from {engine.parquet(commit.files(name))} anti join runs using (trace_id)"
                 commit.replace(name, engine.query(con, others, runs=runs))
-        elif commit.manifest.segments:
+        else:
             earlier = commit.read("remembered", REMEMBERED)
             conclusions = f"""
                 select {", ".join(REMEMBERED.names)} from {engine.parquet(commit.files("traces"))} as traces
@@ -54,7 +54,7 @@ def expire(commit: Commit, settings: Settings) -> pa.Table:
     periods: dict[What, float | None] = {"run": retention.run_days, "content": retention.content_days}
     expired = [pa.schema({"trace_id": TEXT}).empty_table()]
     for what, days in periods.items():
-        if days is None or not commit.manifest.segments:
+        if days is None:
             continue
         sql = f"""
             select trace_id from {engine.parquet(commit.files("runs"))}

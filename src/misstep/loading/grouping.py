@@ -19,7 +19,7 @@ from misstep.loading.staging import Batch
 from misstep.sqltext import sql_file
 from misstep.store import Commit
 from misstep.store.folder import read_parquet
-from misstep.tables import TEXT, TIME
+from misstep.tables import FLAG, TEXT, TIME
 
 #: Bytes of Arrow data in a group. A worker needs several times this much memory.
 GROUP_BYTES = 80 << 20
@@ -53,6 +53,9 @@ class Group(NamedTuple):
     files: list[tuple[Path, Path]]  # spans and events, oldest first; they may hold other runs too
     runs: pa.Table  # trace_id, content_deleted
     adoptions: pa.Table  # stray spans among them, and the run that each belongs to
+
+
+NO_GROUP = Group([], pa.schema({"trace_id": TEXT, "content_deleted": FLAG}).empty_table(), _ADOPTIONS.empty_table())
 
 
 def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection) -> list[Group]:

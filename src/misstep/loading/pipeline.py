@@ -128,6 +128,8 @@ def rebuild(
     """Stages 2 and 3, for new ``batches`` and ``changed`` stored runs. ``afresh`` reuses no earlier conclusion."""
     with engine.connect(spill_to=commit.work / "spill") as con:
         groups = grouping.regroup(commit, batches, changed, con)
+    if not groups and not commit.manifest.segments:
+        groups = [grouping.NO_GROUP]  # an emptied store keeps its tables, so that every query still works
     calls = [(group, new_id(), commit.work, settings, detectors) for group in groups]
     for segment in pool.run("Examining", 35, segments.build, calls):
         commit.add_segment(*segment)

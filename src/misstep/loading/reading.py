@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from misstep.readers import framing
 from misstep.readers.framing import Block
-from misstep.readers.raw import Raw, Reader
+from misstep.readers.raw import RECORDS, Raw, Reader
 from misstep.tables import TEXT
 
 #: How many records may be damaged or foreign before a file is taken not to hold traces.
@@ -69,38 +69,41 @@ def read(records: pa.Table, reader: Reader, readers: Sequence[Reader], con: duck
     """
     parts = [reader.read(records, con)]
     rejects: dict[int, str] = {}
-    tidied: dict[Reader, dict[int, str]] = {}
-    for record in _unaccounted(len(records), parts):
-        value = _parse(records["text"][record].as_py())
+    tidied: dict[Reader, list[dict[str, Any]]] = {}
+    for row in _unaccounted(records, parts[0]).to_pylist():
+        value = _parse(row["text"])
         if not isinstance(value, dict):
-            rejects[record] = value.reason if isinstance(value, _Broken) else "not a JSON object"
+            rejects[row["record"]] = value.reason if isinstance(value, _Broken) else "not a JSON object"
         elif taker := next((other for other in (reader, *readers) if other.recognises(value)), None):
-            tidied.setdefault(taker, {})[record] = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+            text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
+            tidied.setdefault(taker, []).append(row | {"text": text})
         else:
-            rejects[record] = f"lacks the ids or fields that a record in the {reader.name} format has"
-    for taker, texts in tidied.items():
-        rows = records.take(list(texts)).drop_columns("text").append_column("text", pa.array(texts.values(), TEXT))
-        parts.append(taker.read(rows, con))
-    for part in parts:
-        rejects |= part.rejects
-    for record in _unaccounted(len(records), parts):
-        rejects.setdefault(record, "has no trace id, or nothing that can be read as a span")
-
-    spans, events = (pa.concat_tables(getattr(part, name) for part in parts) for name in ("spans", "events"))
-    if len(parts) > 1:
-        spans, events = spans.sort_by("record"), events.sort_by("record")
-    spans = _with_ids(spans, "trace_id", "a span has no trace id", rejects)
-    spans = _with_ids(spans, "span_id", "a span has no span id", rejects)
-    events = _with_ids(events, "trace_id", "an event has no trace id", rejects)
-    return Raw(spans, events, rejects, [record for part in parts for record in part.bookkeeping])
+            rejects[row["record"]] = f"lacks the ids or fields that a record in the {reader.name} format has"
+    parts += [taker.read(pa.Table.from_pylist(rows, RECORDS), con) for taker, rows in tidied.items()]
+    raw = joined([*parts, Raw(rejects=rejects)]) if rejects or tidied else parts[0]
+    if tidied:
+        left = _unaccounted(records, raw)["record"].to_pylist()
+        raw.rejects |= dict.fromkeys(left, "has no trace id, or nothing that can be read as a span")
+    raw.spans = _with_ids(raw.spans, "trace_id", "a span has no trace id", raw.rejects)
+    raw.spans = _with_ids(raw.spans, "span_id", "a span has no span id", raw.rejects)
+    raw.events = _with_ids(raw.events, "trace_id", "an event has no trace id", raw.rejects)
+    return raw
 
 
-def _unaccounted(count: int, parts: list[Raw]) -> list[int]:
-    left = np.ones(count, bool)
-    for part in parts:
-        left[part.spans["record"].to_numpy()] = left[part.events["record"].to_numpy()] = False
-        left[[*part.rejects, *part.bookkeeping]] = False
-    return np.flatnonzero(left).tolist()
+def joined(parts: Sequence[Raw]) -> Raw:
+    """The outcomes of several readings as one, in file order."""
+    return Raw(
+        pa.concat_tables(part.spans for part in parts).sort_by("record"),
+        pa.concat_tables(part.events for part in parts).sort_by("record"),
+        {record: reason for part in parts for record, reason in part.rejects.items()},
+        [record for part in parts for record in part.bookkeeping],
+    )
+
+
+def _unaccounted(records: pa.Table, raw: Raw) -> pa.Table:
+    others = np.array([*raw.rejects, *raw.bookkeeping], np.int64)
+    accounted = np.concatenate([raw.spans["record"].to_numpy(), raw.events["record"].to_numpy(), others])
+    return records.filter(np.isin(records["record"].to_numpy(), accounted, invert=True))
 
 
 def _with_ids(rows: pa.Table, column: str, reason: str, rejects: dict[int, str]) -> pa.Table:

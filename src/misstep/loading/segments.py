@@ -49,7 +49,7 @@ def build(
 def _gather(group: Group, files: list[Path], schema: pa.Schema) -> pa.Table:
     """The group's rows from each file in turn."""
     ours = whole(group.runs["trace_id"])
-    parts = []
+    parts = [schema.empty_table()]
     for rows in map(read_rows, files):
         wanted = pc.is_in(rows["trace_id"], ours)
         parts.append(conform(rows if pc.all(wanted).as_py() else rows.filter(wanted), schema))

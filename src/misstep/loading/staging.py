@@ -20,12 +20,14 @@ from misstep.readers import members
 from misstep.readers.containers import Container, Unreadable, table_blocks
 from misstep.readers.framing import BLOCK_BYTES, Block
 from misstep.readers.native import UNREAD_TIME
-from misstep.readers.raw import Reader
+from misstep.readers.raw import Raw, Reader
 from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform, with_columns
 
 _FILES_PER_UNIT = 2000
+#: Halving stops after this many failures in one unit of work, since they are then no accident of a few records.
+_MAX_MISHAPS = 500
 
 #: The runs in a batch or a segment, with roughly how many bytes each takes.
 RUN_SIZES = pa.schema({"trace_id": TEXT, "size": COUNT})
@@ -146,6 +148,7 @@ class _Stager:
         self.reader: Reader | None = None
         self.waiting: list[tuple[int, pa.Array, np.ndarray]] = []  # piece, texts, lines
         self.waiting_bytes = 0
+        self.mishaps = 0
 
     def take(self, number: int) -> None:
         piece, report = self.unit[number], self.staged.reports[number]
@@ -213,10 +216,10 @@ class _Stager:
         text = pa.chunked_array(texts) if len(texts) < 8 else pa.concat_arrays(texts)
         records = pa.table({"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text})
 
-        raw = reading.read(records, self.reader, self.readers, self.con)
+        raw = self._cleaned(records)
         for record, reason in raw.rejects.items():
             self.staged.reports[owners[record]].rejects.append((int(lines[record]), self.redactor.text(reason)))
-        spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
+        spans, events = raw.spans, raw.events
         self.staged.counts.update(
             records=len(records) - len(raw.rejects),
             bookkeeping=len(raw.bookkeeping),
@@ -227,8 +230,25 @@ class _Stager:
         if len(spans) or len(events):
             self._write(_storable_spans(spans, names), self._storable_events(events))
 
+    def _cleaned(self, records: pa.Table) -> Raw:
+        """``records`` read, normalised and redacted. One that makes a stage fail is found by halving, and rejected."""
+        assert self.reader
+        try:
+            raw = reading.read(records, self.reader, self.readers, self.con)
+            spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
+            return Raw(spans, events, raw.rejects, raw.bookkeeping)
+        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, duckdb.Error) as error:
+            # The error's own message may quote the record, so only its class is passed on.
+            reason = f"could not be read as {self.reader.name} ({type(error).__name__})"
+        self.mishaps += 1
+        if len(records) == 1 or self.mishaps > _MAX_MISHAPS:
+            return Raw(rejects=dict.fromkeys(records["record"].to_pylist(), reason))
+        middle = len(records) // 2
+        return reading.joined([self._cleaned(records[:middle]), self._cleaned(records[middle:])])
+
     def _storable_events(self, events: pa.Table) -> pa.Table:
-        events = with_columns(events, attributes=members.to_json(events["attributes"]))
+        attributes, occurred_at = members.to_json(events["attributes"]), _plausible(events["occurred_at"])
+        events = with_columns(events, attributes=attributes, occurred_at=occurred_at)
         if events["event_id"].null_count:
             content = "to_json([span_id, type, epoch_us(occurred_at)::varchar, attributes])"
             ids = engine.query(self.con, f"select coalesce(event_id, md5({content})[:16]) from events", events=events)
@@ -263,9 +283,16 @@ def _storable_spans(spans: pa.Table, source_files: pa.Array) -> pa.Table:
         spans,
         attributes=members.to_json(spans["attributes"]),
         duration_ms=pc.if_else(pc.and_(pc.greater_equal(duration, 0.0), pc.less(duration, 1e12)), duration, None),
+        started_at=_plausible(spans["started_at"]),
         run_source_file=source_files.take(spans["record"]),
     )
     return conform(spans, STORED_SPANS)
+
+
+def _plausible(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Null for the placeholders that stand for "never", such as year 1 or 9999, which pandas cannot always hold."""
+    micros = times.cast(COUNT)
+    return pc.if_else(pc.and_(pc.greater_equal(micros, 0), pc.less(micros, 2**53)), times, None)
 
 
 def run_sizes(*tables: pa.Table) -> pa.Table:

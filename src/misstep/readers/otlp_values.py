@@ -1,5 +1,6 @@
 """OTLP's typed values as plain JSON, in bulk."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -35,7 +36,7 @@ def json_texts(values: pa.StructArray) -> pa.Array:
     texts["intValue"] = bare.take(integers.indices)
     for name in ("arrayValue", "kvlistValue"):
         encoded = texts[name].dictionary_encode()
-        plain = (_plain({name: msgspec.json.decode(text)}) for text in encoded.dictionary.to_pylist())
+        plain = (_plain({name: json.loads(text)}) for text in encoded.dictionary.to_pylist())
         texts[name] = pa.array(map(msgspec.json.encode, plain), TEXT).take(encoded.indices)
     return pc.coalesce(texts["stringValue"], *(text for text in texts.values() if text.null_count < len(text)))
 
