@@ -59,7 +59,7 @@ def price(spans: pa.Table, con: duckdb.DuckDBPyConnection, settings: Settings) -
     numbered = with_columns(spans.select(_NARROW), row=pa.array(np.arange(len(spans))))
     recorded = spans["cost_usd"].is_valid().to_numpy().copy()
     if recorded.any():
-        recorded[query(con, sql_file(__package__, "pricing_covered.sql"), spans=numbered)["row"].to_numpy()] = True
+        recorded[query(con, sql_file(__package__, "covered.sql"), spans=numbered)["row"].to_numpy()] = True
 
     costs = spans["cost_usd"].to_numpy().copy()
     wanted = pc.and_(spans["model"].is_valid(), spans["input_tokens"].is_valid()).to_numpy() & ~recorded
@@ -75,14 +75,14 @@ def price(spans: pa.Table, con: duckdb.DuckDBPyConnection, settings: Settings) -
 
 def _estimates(calls: pa.Table, con: duckdb.DuckDBPyConnection, overrides: Overrides) -> np.ndarray:
     """The cost of each call, NaN if unknown. Prices are looked up once for each model and half hour."""
-    tariffs = query(con, sql_file(__package__, "pricing_tariffs.sql"), calls=calls)
+    tariffs = query(con, sql_file(__package__, "tariffs.sql"), calls=calls)
     places = tariffs.drop_columns("rows").to_pylist()
     rates = [{"tariff": number, **rate} for number, place in enumerate(places) for rate in _rates(overrides, **place)]
     rows = tariffs["rows"].combine_chunks()
     tariff = pc.list_parent_indices(rows).take(pc.sort_indices(rows.flatten()))
     priced = query(
         con,
-        sql_file(__package__, "pricing_costs.sql"),
+        sql_file(__package__, "costs.sql"),
         calls=with_columns(calls.select(["row", "kind", *USAGE]), tariff=tariff),
         rates=pa.Table.from_pylist(rates, _RATES),
     )
