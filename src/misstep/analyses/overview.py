@@ -68,7 +68,7 @@ def facets(bench: Selection) -> dict[str, list[str]]:
     attributes = {
         source.name: source.sql
         for source in find_sources(bench, None)[0]
-        if source.is_attribute and source.name not in TRACES.names and literal(json_pointer(source.name)) in source.sql
+        if source.pointer == json_pointer(source.name) and source.name not in TRACES.names  # as `by` can name them
     }
     found = _values(bench, {column: column for column in _USUAL_FACETS}, most=_MOST_VALUES, every=1)
     # Reading every run's attributes would cost more than the rest of a dashboard.

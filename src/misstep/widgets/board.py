@@ -194,7 +194,8 @@ class Board(Panel):
 
     def _still(self) -> dict[str, str]:
         tiles = self._once(failures.headline, self.shown)
-        return {"text/plain": "\n".join(f"{tile.title}: {tile.value} ({tile.note})" for tile in tiles)}
+        lines = [f"{tile.title}: {tile.value} ({tile.note})" for tile in tiles]
+        return {"text/plain": "\n".join(lines), "text/html": _part("still", lines, self._still_class)}
 
 
 def _menus(bench: Selection, facets: dict[str, list[str]]) -> dict[str, dict[str, Mark]]:

@@ -1,9 +1,10 @@
 """The dashboard: from a week's failure rate down to one labelled run."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import ipywidgets
+from IPython.display import display
 
 from misstep.store import Selection
 from misstep.widgets.board import Board
@@ -84,8 +85,9 @@ class Dashboard(ipywidgets.VBox):
             self._board.charts = True
             self._board.refresh()
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return super()._repr_mimebundle_(**options) | self._board._still()
+    def _ipython_display_(self) -> None:
+        """As `Panel` does it: a second output holds the headline, for when the kernel has gone."""
+        display(self._repr_mimebundle_(), self._board._still(), raw=True)
 
     def __repr__(self) -> str:
         return f"Dashboard(filter={self.filter!r})"
