@@ -69,6 +69,17 @@ def week(seed, *, runs=20_000, tasks=1000, harm=0.0, everywhere=0.0, shift=False
     return Week(data, [Condition(each[kept], np.zeros(each.max() + 1, bool)) for each in codes])
 
 
+def benchmark(seed, *, tasks=200, trials=4):
+    """Two equal agents on the same tasks. Most tasks always pass or always fail, but those of one type are flaky."""
+    rng = np.random.default_rng(seed)
+    kinds = [rng.integers(levels, size=tasks) for levels in (6, 4)]
+    chance = np.where(kinds[0] == 0, 0.4, rng.beta(0.1, 0.2, tasks))
+    task = np.tile(np.repeat(np.arange(tasks), trials), 2)
+    is_candidate = np.arange(len(task)) >= tasks * trials
+    data = Observations(rng.random(len(task)) < chance[task], np.ones(len(task)), task, is_candidate)
+    return Week(data, [Condition(kind[task], np.zeros(kind.max() + 1, bool)) for kind in kinds])
+
+
 def compared(simulated):
     """The terms of the slices that survive, the one that explains most first."""
     data, conditions = simulated
@@ -110,6 +121,7 @@ CASES = (
     ("No change, 100 tasks: any slice", compared, bool, {"tasks": 100}),
     ("No change, no task on both sides: any slice", compared, bool, {"fresh": True}),
     ("No change, a tenth of successes kept: any slice", compared, bool, {"keep": 0.1}),
+    ("No change, a benchmark of 200 tasks x 4 trials: any slice", compared, bool, {"simulate": benchmark}),
     ("Only the traffic shifts: any slice", compared, bool, {"shift": True}),
     ("+3 points everywhere: any slice", compared, bool, {"everywhere": 0.03}),
     ("Only tasks differ, no baseline: any slice", alone, bool, {"flat": True}),
@@ -120,8 +132,8 @@ CASES = (
 )  # fmt: skip
 
 
-def count(method, test, seeds, **options):
-    return sum(test(method(week(seed, **options))) for seed in range(seeds))
+def count(method, test, seeds, *, simulate=week, **options):
+    return sum(test(method(simulate(seed, **options))) for seed in range(seeds))
 
 
 def from_traces(seed, *, regression):

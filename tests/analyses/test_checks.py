@@ -74,6 +74,14 @@ def test_a_release_is_checked_even_when_it_has_become_the_baseline(demo):
     assert table[table.status == "fail"][["check", "subject"]].to_numpy().tolist() == [["success_drop", "v8"]]
 
 
+def test_unsupported_claims_are_counted(tmp_path):
+    said = [{"role": "assistant", "content": "Done! Your refund has been processed successfully."}]
+    steps = [tool("refund", error="ConnectionError"), model("m", **{"gen_ai.output.messages": said})]
+    result = check(load(tmp_path, [run(steps=steps if place < 8 else []) for place in range(40)]))
+    assert failing(result) == {"unsupported_claims"}
+    assert "8 of 40 runs claimed" in str(result)
+
+
 def test_a_few_bad_runs_are_not_enough(bench):
     few = "version = 'failures' and started_at < '2026-12-30 00:30'"
     result = check(bench, "version = 'before'", few)

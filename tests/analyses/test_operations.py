@@ -86,3 +86,14 @@ def test_every_metric_copes_with_no_runs_and_no_clock(native, analysis):
 
 def test_the_airline_calls_are_all_counted(airline):
     assert tool_health(airline)[["calls", "errors"]].sum().tolist() == [1164, 73]
+
+
+def test_an_approval_may_be_a_pair_of_events(write_jsonl):
+    ids = {"traceId": "t", "spanId": "s"}
+    root = {**ids, "name": "agent", "startedAt": "2026-12-28T09:00:00Z", "endedAt": "2026-12-28T09:01:00Z"}
+    events = [
+        {**ids, "eventId": name, "type": name, "occurredAt": f"2026-12-28T09:00:{second}Z"}
+        for name, second in (("approval_requested", 10), ("approval_granted", 52))
+    ]
+    row = operations(misstep.load(write_jsonl([root, *events]))).iloc[0]
+    assert (row.approvals, row.approval_timeouts, row.approval_wait_p50_ms) == (1, 0, 42_000)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.statistics_slices import PLANTED, TASK_TYPE, Week, alone, compared, count, ranks_first, week
+from benchmarks.statistics_slices import PLANTED, TASK_TYPE, Week, alone, benchmark, compared, count, ranks_first, week
 from misstep.stats import mix
 from misstep.stats.differences import Sides
 from misstep.stats.slices import Condition
@@ -25,6 +25,10 @@ def test_weeks_with_no_change_rarely_report_a_slice():
 @pytest.mark.parametrize("options", [{"shift": True}, {"everywhere": 0.04}, {"fresh": True}, {"keep": 0.1}])
 def test_what_is_not_concentrated_is_no_slice(options):
     assert count(compared, bool, 4, **options) <= 1
+
+
+def test_flaky_tasks_among_steady_ones_are_no_slice():
+    assert count(compared, bool, 60, simulate=benchmark) <= 5
 
 
 def test_hard_tasks_do_not_make_their_type_a_slice_but_a_real_one_is_found():

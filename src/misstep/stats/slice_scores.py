@@ -62,9 +62,10 @@ class _Arms:
         self._of_events, self._of_others = quotient((says * said).sum(axis=0), says.sum(axis=0), 1)
         pooled = quotient(old.event_weight + new.event_weight, old.weight + new.weight)
         dispersion = (1 - pooled) * self._of_events + pooled * self._of_others
-        #: The variance of ``change`` if observations are independent, and that over the variance of one.
+        #: If observations are independent, the variance of ``change`` is that of one of them times the ``spread``.
         self.spread = dispersion * (quotient(1, old.weight) + quotient(1, new.weight))
-        self.variance = pooled * (1 - pooled) * self.spread
+        self.one_variance = pooled * (1 - pooled)
+        self.variance = self.one_variance * self.spread
 
     def z(self, design_effect: Floats | float) -> Floats:
         """On the counts that were kept. Sampling by outcome multiplies the odds in both arms alike."""
@@ -98,6 +99,7 @@ class Scorer:
         self._clusters = [
             csr_array((data.weight[side], (np.flatnonzero(side), data.cluster[side])), shape=shape) for side in sides
         ]
+        self._flakiness = data.weight * _flakiness(data)
         self._cluster_totals = self._clusters[-1].sum(axis=0)
 
     def score(self, rows: Codes, members: "csr_array", *, among: Codes | None = None) -> Scores:
@@ -154,7 +156,10 @@ class Scorer:
             for pairs, arm in ((old_old, arms.old), (new_new, arms.new))
         )
         across = 2 * quotient(old_new, arms.old.weight * arms.new.weight, 0)
-        return np.fmax(1 + (self._within * within - self._across * across) / arms.spread, 1 - self._across)
+        # Pairing cannot remove the variance within clusters, and one slice may have far more of it than most.
+        flaky = quotient(slices @ self._flakiness[rows], (arms.old.weight + arms.new.weight) * arms.one_variance, 1)
+        least = np.clip(flaky, 1 - self._across, 1)
+        return np.fmax(1 + (self._within * within - self._across * across) / arms.spread, least)
 
 
 def _additive_fit(data: Observations, factors: Sequence[Codes]) -> Floats:
@@ -165,6 +170,13 @@ def _additive_fit(data: Observations, factors: Sequence[Codes]) -> Floats:
         for level in levels:
             residual -= quotient(np.bincount(level, data.weight * residual), np.bincount(level, data.weight), 0)[level]
     return data.failed - residual
+
+
+def _flakiness(data: Observations) -> Floats:
+    """Each observation's unbiased part of the variance within its cluster."""
+    n = np.bincount(data.cluster)
+    rate = quotient(np.bincount(data.cluster, data.failed), n)
+    return (data.failed - rate[data.cluster]) ** 2 * quotient(n, n - 1, 0)[data.cluster]
 
 
 def _correlations(data: Observations, residual: Floats, sides: Sequence[Mask]) -> tuple[float, float]:
