@@ -39,6 +39,8 @@ class Pair:
     overtaken_by: Step | None = None
     #: Both calls have the very same arguments, and follow the same changes.
     same_footing: bool = False
+    #: For another result: the one that the reference went by.
+    usual: str | None = None
 
     @property
     def field(self) -> str | None:
@@ -47,10 +49,10 @@ class Pair:
     def values(self, field: str) -> tuple[tuple[values.Scalar, ...], tuple[values.Scalar, ...]]:
         """A differing field in the run and in the reference."""
         assert self.step and self.other
-        texts = (
-            (self.step.output, self.other.output) if self.kind == OTHER_RESULT else (self.step.input, self.other.input)
+        ours, theirs = (
+            (self.step.output, self.usual) if self.kind == OTHER_RESULT else (self.step.input, self.other.input)
         )
-        return values.fields(texts[0]).get(field, ()), values.fields(texts[1]).get(field, ())
+        return values.fields(ours).get(field, ()), values.fields(theirs).get(field, ())
 
 
 @dataclass
@@ -250,26 +252,34 @@ def _compare_results(pairs: list[Pair], run: Run, reference: Run, standard: Stan
     if standard.sort in (EXPECTED, SIMILAR):
         return
     ours, theirs = _changes_before(run, standard), _changes_before(reference, standard)
+    adrift = False  # the runs are about different things, so a call with no arguments may be too
     for pair in pairs:
         call, other = pair.step, pair.other
-        if not call or not other or pair.kind not in (SAME, OTHER_RESULT) or call.output == other.output:
+        if not call or not other or pair.kind not in (SAME, OTHER_RESULT):
             continue
-        pair.same_footing = (
-            bool(call.input) and ours[call] == theirs[other] and values.bags(call.input) == values.bags(other.input)
-        )
-        if (
-            (pair.same_footing or call.input is other.input is None)
-            and not call.failed
-            and call.output
-            and other.output
-        ):
-            seen, usual = values.bags(call.output), values.bags(other.output)
-            harms = {
-                field: standard.changed(call, field) for field in usual | seen if usual.get(field) != seen.get(field)
-            }
-            if harms:
-                pair.kind, pair.harm = OTHER_RESULT, max(harms.values())
-                pair.fields = tuple(field for field, harm in harms.items() if harm == pair.harm)
+        if (arguments := values.bags(call.input)) != values.bags(other.input):
+            adrift = True
+        elif ours[call] == theirs[other] and (arguments or not adrift):
+            pair.same_footing = bool(arguments)
+            settled = reference.settled[other.name, other.input]
+            # A result that was read again before anything was done with it is judged by the second reading.
+            if (
+                not call.failed
+                and call.output
+                and settled.output
+                and run.settled[call.name, call.input].output == call.output
+            ):
+                _compare_result(pair, settled, standard)
+
+
+def _compare_result(pair: Pair, settled: Step, standard: Standard) -> None:
+    assert pair.step
+    if pair.step.output != settled.output:
+        seen, usual = values.bags(pair.step.output), values.bags(settled.output)
+        differing = (field for field in usual | seen if usual.get(field) != seen.get(field))
+        if harms := {field: standard.changed(pair.step, field) for field in differing}:
+            pair.kind, pair.harm, pair.usual = OTHER_RESULT, max(harms.values()), settled.output
+            pair.fields = tuple(field for field, harm in harms.items() if harm == pair.harm)
 
 
 def _changes_before(run: Run, standard: Standard) -> dict[Step, int]:

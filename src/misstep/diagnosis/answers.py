@@ -68,7 +68,7 @@ def open_question(run: Run) -> Iterator[Suspect]:
 def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
     """A final answer that lacks a figure which all passing runs give, or states one that the run never saw."""
     finals = [reference.run.answer for reference in standard.references]
-    if standard.sort == EXPECTED or run.answer is None or None in finals:
+    if standard.sort == EXPECTED or not run.has_content or run.answer is None or None in finals:
         return
     reply, usual = run.answer, [set(values.facts(final.text)) for final in finals if final]
     stated = {fact for said in run.replies for fact in values.facts(said.text)}
@@ -103,7 +103,7 @@ def _was_seen(run: Run, fact: str) -> bool:
 def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Iterator[Suspect]:
     """A fail for a run that does not diverge, as far as the trace can show that it deserved to pass."""
     run, reference, standard = alignment.run, alignment.reference, alignment.standard
-    if not standard.alike or unsaid(run):
+    if not standard.alike or not run.has_content or unsaid(run) or _chose_freely(run, standard):
         return
     if "expected_actions" in run.expectation:
         grounds, confidence = "made exactly the expected changes", 0.8
@@ -117,6 +117,8 @@ def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Ite
         grounds, confidence = f"made the same calls as passing run {reference.trace_id}", 0.55
     else:
         return
+    if "expected_actions" not in run.expectation and _is_about_other_things(alignment):
+        confidence = min(confidence, 0.5)  # nothing vouches for what it read
     if doubted:
         confidence = 0.35
     versions = [
@@ -130,6 +132,24 @@ def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Ite
         )
     else:
         yield Suspect(position, "verdict_contradicted", f"The grader failed a run that {grounds}.", confidence)
+
+
+def _is_about_other_things(alignment: Alignment) -> bool:
+    """Whether the run and its reference began by asking about different customers, orders or the like."""
+    first = next((pair for pair in alignment.pairs if pair.step and pair.other and pair.step.kind == "tool"), None)
+    return bool(
+        first and first.step and first.other and values.bags(first.step.input) != values.bags(first.other.input)
+    )
+
+
+def _chose_freely(run: Run, standard: Standard) -> bool:
+    """Whether a change was aimed at one of several options, and no reference can say that it was the right one."""
+    return any(
+        "[]" in source and standard.is_free(call, field)
+        for call in run.successes
+        if call.role != "read"
+        for field, source in standard.habit(call.name).sources.items()
+    )
 
 
 def undeserved_pass(run: Run) -> str | None:

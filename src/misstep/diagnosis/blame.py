@@ -13,7 +13,7 @@ from misstep.diagnosis import provenance, values, wording
 from misstep.diagnosis.alignment import EXTRA, OTHER_ARGUMENT, OTHER_RESULT, OTHER_TOOL, Alignment, Pair
 from misstep.diagnosis.runs import Run, Step, Utterance
 from misstep.diagnosis.standard import EXPECTED, SIMILAR, Harm
-from misstep.diagnosis.suspects import CONVINCING, WORTH_SAYING, Suspect
+from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, WORTH_SAYING, Suspect
 from misstep.diagnosis.vocabulary import asks, claims_success, declines
 
 _GO_AHEAD = re.compile(r"(?i)\b(go ahead|proceed|i confirm|please do)\b|^yes\b")
@@ -22,7 +22,7 @@ _GO_AHEAD = re.compile(r"(?i)\b(go ahead|proceed|i confirm|please do)\b|^yes\b")
 def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Suspect | None:
     """The suspect that a difference makes. A needed call that failed makes none: its error speaks for it."""
     run, place = alignment.run, alignment.place(pair)
-    confidence = _trust(alignment) if pair.harm == Harm.SURE else 0.4
+    confidence = _trust(alignment) if pair.harm == Harm.SURE else PLAUSIBLE
 
     def suspect(category: str, step: Step = place, preface: str = "", about: Pair = pair) -> Suspect:
         evidence = f"{preface} {wording.describe(alignment, about)}".strip()
@@ -60,6 +60,8 @@ def _trust(alignment: Alignment) -> float:
     standard = alignment.standard
     if not standard.alike:
         return WORTH_SAYING
+    if not alignment.run.has_content:  # it cannot be seen who asked for what
+        return 0.5
     # A conversation offers many turns to blame, and its user may have asked for something else this time.
     if alignment.run.is_conversation or standard.sort == SIMILAR:
         return CONVINCING
@@ -69,12 +71,12 @@ def _trust(alignment: Alignment) -> float:
 def _changed_world(pair: Pair) -> str:
     assert pair.step and pair.other
     call, other = pair.step, pair.other
-    seen, usual = values.fields(call.output), values.fields(other.output)
+    seen, usual = values.fields(call.output), values.fields(pair.usual)
     if not any(map(any, seen.values())):
         return "empty_result"
     if any("schema" in field for field in pair.fields) or (usual.keys() - seen.keys() and seen.keys() - usual.keys()):
         return "schema_changed"
-    if (other.output or "").startswith((call.output or "").rstrip(".…")):
+    if (pair.usual or "").startswith((call.output or "").rstrip(".…")):
         return "truncated_result"
     return "wrong_result" if call.version != other.version else "data_changed"
 

@@ -14,10 +14,8 @@ from misstep.diagnosis.blame import blame
 from misstep.diagnosis.habits import Habits
 from misstep.diagnosis.runs import Run
 from misstep.diagnosis.standard import SAME_TASK, Harm, Standard
-from misstep.diagnosis.suspects import CONVINCING, WORTH_SAYING, Suspect, likeliest
-
-#: Errors that a careful agent meets in passing runs too. They count only if they kept a needed step from happening.
-_EVERYDAY_ERRORS = ("invalid_call", "tool_error", "bad_value", "invented_argument", "unknown_tool")
+from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, Suspect, likeliest
+from misstep.diagnosis.taxonomy import describe
 
 
 class Case(NamedTuple):
@@ -43,7 +41,11 @@ def root_cause(case: Case) -> Suspect | None:
             signs = list(_weighed(signs, alignment, pair))
         explained = not case.ended_normally or any(sign.is_convincing for sign in signs)
         if not (alignment.is_trailing(pair) and explained):
-            suspects.append(blame(alignment, pair, case.hidden))
+            suspects.append(culprit := blame(alignment, pair, case.hidden))
+            signs = [sign for sign in signs if not _provoked(sign, culprit)]
+    elif alignment and alignment.standard.sort != SIMILAR and case.ended_normally:
+        # The run did all that was needed, so it got past any error after which it went on.
+        signs = [sign for sign in signs if not (sign.is_error and sign.confidence < 0.8 and _went_on(run, sign))]
     if expected is None:
         suspects += lapses.unfounded_arguments(run, case.passing, case.known)
         if not (case.passing and case.passing.sort == SAME_TASK):
@@ -53,13 +55,13 @@ def root_cause(case: Case) -> Suspect | None:
     cause = likeliest([*signs, *suspects])
     if (cause and cause.is_convincing) or not case.ended_normally:
         return cause
-    return likeliest([cause, *_last_resorts(case, alignment)])
+    return likeliest([cause, *_last_resorts(case._replace(signs=signs), alignment)])
 
 
 def why_unknown(case: Case) -> str:
     """What was missing for a diagnosis."""
     run, lacks = case.run, []
-    if not any(step.input or step.output for step in run.steps if step.kind != "eval"):
+    if not run.has_content:
         lacks.append("no messages, arguments or results were recorded")
     if not (case.passing and case.passing.alike) and "expected_actions" not in run.expectation:
         lacks.append("there is no passing run of this task to compare with")
@@ -89,6 +91,17 @@ def _decisive(alignment: Alignment) -> Pair | None:
     return action
 
 
+def _went_on(run: Run, sign: Suspect) -> bool:
+    return bool(run.successes) and run.successes[-1].position > sign.shown_at
+
+
+def _provoked(sign: Suspect, culprit: Suspect | None) -> bool:
+    """Whether the agent ran into a lack of rights by a wrong move of its own, which is then no fault of the request."""
+    if sign.category != "not_authorised" or culprit is None or not culprit.is_convincing:
+        return False
+    return culprit.position <= sign.shown_at and describe(culprit.category).layer == "policy"
+
+
 def _differing_values(pair: Pair) -> set[str]:
     sides = map(pair.values, pair.fields)
     return {value for ours, theirs in sides for value in set(values.bag(ours)) ^ set(values.bag(theirs))}
@@ -98,21 +111,26 @@ def _weighed(signs: list[Suspect], alignment: Alignment, first: Pair) -> Iterato
     """The detectors' suspects in the light of the alignment."""
     needed = {pair.step.position: pair for pair in alignment.differences(Harm.SURE) if pair.step and pair.other}
     for sign in signs:
-        if sign.confidence < WORTH_SAYING:
-            continue
-        if sign.is_error and (pair := needed.get(sign.shown_at)):
-            sign = sign._replace(confidence=max(sign.confidence, 0.7), recovered=False)
-            if pair.same_footing and sign.category in ("invalid_call", "bad_value", "invented_argument"):
-                evidence = f"{sign.evidence} The same call, after the same changes, succeeds in passing runs."
-                sign = sign._replace(
-                    position=sign.shown_at, category="data_changed", evidence=evidence, confidence=0.75
-                )
+        if sign.confidence < PLAUSIBLE:
+            yield sign
+        elif sign.is_error and (pair := needed.get(sign.shown_at)):
+            yield _needed(sign, pair)
         elif alignment.is_trailing(first):  # whatever the run never got past is why it stopped short
-            if not sign.recovered and sign.category != "limit_hit":
-                sign = sign._replace(confidence=max(sign.confidence, CONVINCING))
-        elif sign.is_error and sign.category in _EVERYDAY_ERRORS and sign.shown_at < alignment.place(first).position:
-            sign = sign._replace(confidence=min(sign.confidence, 0.4))
-        yield sign
+            yield sign if sign.category == "limit_hit" else sign._replace(confidence=max(sign.confidence, CONVINCING))
+        elif sign.is_error and sign.confidence < 0.9 and sign.shown_at < alignment.place(first).position:
+            # Passing runs meet errors too. This one kept no needed step from happening, and the run went on.
+            yield sign._replace(confidence=PLAUSIBLE)
+        else:
+            yield sign
+
+
+def _needed(error: Suspect, pair: Pair) -> Suspect:
+    """An error on a call that the run could not do without, whatever it did next."""
+    error = error._replace(confidence=max(error.confidence, 0.7), recovered=False)
+    if pair.same_footing and error.category in ("invalid_call", "bad_value", "invented_argument"):
+        evidence = f"{error.evidence} The same call, after the same changes, succeeds in passing runs."
+        return error._replace(position=error.shown_at, category="data_changed", evidence=evidence, confidence=0.75)
+    return error
 
 
 def _last_resorts(case: Case, alignment: Alignment | None) -> Iterator[Suspect | None]:

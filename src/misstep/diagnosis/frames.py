@@ -90,13 +90,15 @@ class Frames:
         return (counts == 1) & (wrappers == 1)
 
     def _steps(self, spans: pa.Table) -> pa.Table:
-        """One row per span. ``label`` is its tool or name, and ``turn`` the row of the latest model call."""
+        """One row per span. ``label`` is its tool or name, ``turn`` the row of the latest model call, and
+        ``request`` that of the user's latest words."""
         row = np.arange(len(spans))
         return with_columns(
             spans.select(_AS_RECORDED),
             row=pa.array(row),
             run=pa.array(self._run),
-            turn=pa.array(np.maximum.accumulate(np.where(self.is_kind("model"), row, -1))),
+            turn=self._latest(self.is_kind("model")),
+            request=self._latest(self.is_kind("user")),
             label=pc.coalesce(spans["tool"], spans["name"], spans["kind"]),
             failed=pa.array(self._failed),
             start_ms=pc.divide(spans["started_at"].cast(pa.int64()), 1000),
@@ -175,6 +177,10 @@ class Frames:
             last_change=self._last(changes & ~self._failed),
             last_approval=self._last(self.is_kind("approval")),
         )
+
+    def _latest(self, chosen: np.ndarray) -> pa.Array:
+        rows = np.maximum.accumulate(np.where(chosen, np.arange(len(chosen)), -1))
+        return pa.array(rows, mask=rows < self._starts[self._run])
 
     def _first(self, chosen: np.ndarray) -> pa.Array:
         rows = np.minimum.reduceat(np.where(chosen, np.arange(len(chosen)), len(chosen)), self._starts)

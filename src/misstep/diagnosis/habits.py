@@ -106,11 +106,11 @@ def argument_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
 
 
 def result_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
-    """For each (tool, field) of a call that two or more of ``runs`` make: whether its first results differ."""
+    """For each (tool, field) of a call that two or more of ``runs`` make: whether its results differ."""
     outputs = defaultdict(list)
     for run in runs:
-        for call, output in {(call.name, call.input): call.output for call in reversed(run.successes)}.items():
-            outputs[call].append(output)
+        for key, call in run.settled.items():
+            outputs[key].append(call.output)
     spread: dict[tuple[str, str], bool] = defaultdict(bool)
     for (tool, _), texts in outputs.items():
         if len(texts) > 1:

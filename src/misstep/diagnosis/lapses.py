@@ -6,7 +6,10 @@ from misstep.diagnosis import provenance, values, wording
 from misstep.diagnosis.habits import ANYWHERE, Habits
 from misstep.diagnosis.runs import Run, Step
 from misstep.diagnosis.standard import Standard
-from misstep.diagnosis.suspects import CONVINCING, Suspect
+from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, Suspect
+
+#: So many of the options in a list are tried against the user's words.
+_OPTIONS = 20
 
 
 def unfounded_arguments(run: Run, passing: Standard | None, known: Habits) -> Iterator[Suspect]:
@@ -25,26 +28,34 @@ def unfounded_arguments(run: Run, passing: Standard | None, known: Habits) -> It
 
 
 def _unfounded(run: Run, call: Step, field: str, value: values.Scalar, source: str) -> Iterator[Suspect]:
-    found = provenance.sources(run, call, values.canonical(value))
-    if provenance.USER in found or source in found or (found and (source == ANYWHERE or call.role == "read")):
-        return
+    used = values.canonical(value)
+    found, offered = provenance.sources(run, call, used), _offered(run, call, source)
     stated = f"{call.name}.{field}".rstrip(".") + f" was {values.shown((value,))}"
-    if offered := _offered(run, call, source):
-        evidence = f"{stated}; {wording.had_given(source)} {offered}, which is where passing runs take it from."
+    if provenance.USER in found or (found and (source == ANYWHERE or call.role == "read")):
+        return
+    if source in found:
+        options = {values.canonical(option): option for option in offered[:_OPTIONS]}
+        if not run.is_conversation and (better := provenance.described_instead(run, call, used, options)):
+            evidence = (
+                f'{stated}; the user said "{better[1]}", for which {wording.had_given(source)} {options[better[0]]}.'
+            )
+            yield Suspect(call.position, "wrong_argument", evidence, 0.7)
+    elif offered:
+        evidence = f"{stated}; {wording.had_given(source)} {values.shown(offered)}, where passing runs take it from."
         yield Suspect(call.position, "wrong_argument", evidence, 0.8)
     elif not found:
-        is_word = str(value).replace(" ", "").isalpha()  # it may be the user's, put another way
+        is_word = used.replace(" ", "").isalpha()  # it may be the user's, put another way
         evidence = f"{stated}, which came from nowhere; passing runs take it from {source}."
-        yield Suspect(call.position, "invented_argument", evidence, 0.4 if is_word else 0.7)
+        yield Suspect(call.position, "invented_argument", evidence, PLAUSIBLE if is_word else 0.7)
 
 
-def _offered(run: Run, call: Step, source: str) -> str | None:
+def _offered(run: Run, call: Step, source: str) -> tuple[values.Scalar, ...]:
     """What the usual source of an argument held in this run."""
     for earlier in reversed(run.successes):
         field = source.removeprefix(earlier.name + ".")
         if earlier.position < call.position and field != source and field in values.fields(earlier.output):
-            return values.shown(values.fields(earlier.output)[field])
-    return None
+            return values.fields(earlier.output)[field]
+    return ()
 
 
 def unmet_preconditions(run: Run, known: Habits) -> Iterator[Suspect]:

@@ -57,8 +57,8 @@ def asked_for(
     is_redacted = any(value.startswith("<") for value in used | wanted)
     choices = []
     for turn in turns_before(run, step):
-        chosen = [_names(run, turn, {value}) for value in used or kept]
-        right = _names(run, turn, wanted)
+        chosen = [_names(run, turn.position, {value}) for value in used or kept]
+        right = _names(run, turn.position, wanted)
         chosen, right = [names - right for names in chosen], right.difference(*chosen)
         text = " ".join([turn.text, *hidden(turn.text)]) if is_redacted else turn.text
         if named := _singled_out(text, chosen, right):
@@ -69,6 +69,17 @@ def asked_for(
                 choices.append((len(named), turn.position, is_echo and bool(used), turn))
     # Agreeing to the only thing that the agent offered is not asking for it.
     return None if all(is_echo for _, _, is_echo, _ in choices) else max(choices)[-1]
+
+
+def described_instead(run: Run, step: Step, chosen: str, options: Iterable[str]) -> tuple[str, str] | None:
+    """Another option that the user's words fit while they do not fit ``chosen``, with the word that shows it."""
+    said = " ".join(turn.text for turn in turns_before(run, step))
+    ours = _names(run, step.position, {chosen})
+    for option in options:
+        theirs = _names(run, step.position, {option})
+        if (named := _found(said, theirs - ours)) and not _found(said, ours - theirs):
+            return option, min(named)
+    return None
 
 
 def _singled_out(text: str, chosen: list[set[str]], right: set[str]) -> set[str]:
@@ -91,11 +102,11 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def _names(run: Run, turn: Utterance, identifiers: set[str]) -> set[str]:
-    """The values themselves, and the words of the records that they identify, as known by that turn."""
+def _names(run: Run, before: int, identifiers: set[str]) -> set[str]:
+    """The values themselves, and the words of the records that they identify, as known before that position."""
     names = set(identifiers)
     for value in filter(_is_id, identifiers):
-        for call in _results_holding(run, turn.position, value):
+        for call in _results_holding(run, before, value):
             for record in _records(call.result, value):
                 names |= _words(" ".join(_descriptions(record)))
     return names

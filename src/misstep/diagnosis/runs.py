@@ -82,6 +82,19 @@ class Run:
         return Counter(call.name for call in self.successes)
 
     @cached_property
+    def settled(self) -> dict[tuple[str, str | None], Step]:
+        """For each tool and arguments, the call whose result the run went by: its last try before the next change."""
+        settled: dict[tuple[str, str | None], Step] = {}
+        tries: dict[tuple[str, str | None], Step] = {}
+        for call in self.successes:
+            if (call.name, call.input) not in settled:
+                tries[call.name, call.input] = call
+            if call.role in ("write", "message"):
+                settled |= tries
+                tries = {}
+        return settled | tries
+
+    @cached_property
     def requests(self) -> list[Utterance]:
         """What the user said: their own spans, or else their turns in the root's input and in the prompts."""
         if turns := [Utterance(step, step.position, step.input or "") for step in self.steps if step.kind == "user"]:
@@ -111,6 +124,12 @@ class Run:
             if step.kind == "model" and not step.failed
         )
         return [reply for reply in said if reply.text.strip()]
+
+    @property
+    def has_content(self) -> bool:
+        """Whether anything that was said, passed or returned is there to read, rather than left out or digested."""
+        texts = (text for step in self.steps if step.kind != "eval" for text in (step.input, step.output))
+        return any(text and not text.startswith("<hash:") for text in texts)
 
     @cached_property
     def is_conversation(self) -> bool:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 #: From this confidence up, an earlier suspect beats a likelier one: what came after it may be its consequence.
 CONVINCING = 0.6
+#: A suspect of this confidence may be the cause if other evidence bears it out.
+PLAUSIBLE = 0.4
 #: Below this confidence, `unknown` is the better answer.
 WORTH_SAYING = 0.3
 

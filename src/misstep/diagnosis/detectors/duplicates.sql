@@ -25,7 +25,7 @@ judged as (
     select
         *,
         coalesce(key = earlier.key, false) as same_key,
-        turn = earlier.turn and coalesce(tool_call_id = earlier.id, earlier.failed) as same_decision,
+        turn is not distinct from earlier.turn and coalesce(tool_call_id = earlier.id, earlier.failed) as same_decision,
         earlier.accepted or not earlier.failed as first_landed
     from pairs
     where earlier is not null and (accepted or not failed) and not absorbed

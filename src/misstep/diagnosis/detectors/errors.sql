@@ -4,7 +4,7 @@ with own as (
     select errors.*, kind in ('tool', 'retrieval', 'model') as is_call from errors
 ),
 error as (
-    select run, row, kind, label, parent_id, own.input, text, template, reading, start_ms + duration_ms as end_ms, call, role,
+    select run, row, request, kind, label, parent_id, own.input, text, template, reading, start_ms + duration_ms as end_ms, call, role,
         subject(own.input) as subject
     from own left join (select row, call, role from calls) using (row)
     where reading <> 'interrupt' and not exists (
@@ -38,7 +38,8 @@ afterwards as (
                 and subject(later.input) is not distinct from error.subject
             when error.role = 'message' then later.role = 'message' and later.tool <> error.label
             else later.role not in ('handoff', 'message') and not later.empty
-        end) as bypassed
+        end) as bypassed,
+        bool_or(not later.failed and later.role not in ('handoff', 'message')) as went_on
     from error join calls as later on later.run = error.run and later.row > error.row
     group by all
 ),
@@ -54,6 +55,7 @@ judged as (
             else last_call > error.row or (parent.row <> root and not parent.failed)
         end, false) as repaired,
         coalesce(bypassed and error.kind in ('tool', 'retrieval'), false) as bypassed,
+        went_on,
         error.kind not in ('tool', 'retrieval', 'model') as outside_calls,
         error.row = root as is_root
     from error
@@ -96,7 +98,11 @@ blamed as (
             when origin = 'nowhere' and reading = 'not_found' then 'invented_argument'
             else 'invalid_call'
         end as category,
-        if(category = 'bad_value' and from_user_span, source, null) as cause,
+        case
+            when category = 'bad_value' and from_user_span then source
+            -- It is the request that lacks the right, unless the agent's own credentials are at fault.
+            when category = 'not_authorised' and not regexp_matches(text, '(?i)401|token|credential|api.?key|authentica') then request
+        end as cause,
         case
             when category = 'bad_value' then format(' The user gave {} {}.', field, value)
             when category = 'data_changed' then format(' An earlier result had given {} {}.', field, value)
@@ -126,6 +132,7 @@ select
         when untraced or (outside_calls and category = 'tool_error') then 0.35
         when category in ('tool_error', 'invalid_call', 'data_changed') then 0.6
         when category in ('bad_value', 'invented_argument') then 0.8
+        when went_on then 0.75
         else 0.9
     end as confidence,
     not (repaired or bypassed) as fatal,

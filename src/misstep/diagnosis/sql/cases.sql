@@ -10,7 +10,8 @@ with suspects as (
         })) as signs,
         arg_min(
             {'position': cause_position, 'category': category, 'evidence': evidence, 'confidence': confidence, 'custom': layer is not null},
-            (cause_position, -confidence, category, evidence)
+            -- A fail from a grader that crashed says nothing about what came before.
+            (category <> 'grader_crashed', cause_position, -confidence, category, evidence)
         ) filter (not recovered) as earliest
     from anomalies
     where outcome = 'failure' and confidence > 0

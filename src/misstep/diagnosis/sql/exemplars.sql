@@ -1,7 +1,7 @@
 -- One row per passing run that stands for others, in each `scope` in which runs are compared:
 --   task    repeats of one task
 --   family  requests that differ only in their ids and numbers
---   tools   runs that use the same tools, as a last resort
+--   tools   runs that use the same tools, as a last resort, and for learning habits where tasks are few
 -- Each `key` has a few exemplars, so comparing costs the same however often a task is run. They are the earliest runs
 -- with different routes, so that they show what may vary and seldom change when a day is added.
 -- `copies` counts the passing runs that took the same route and `support` all that pass, both up to a few.
@@ -26,7 +26,8 @@ scoped as (
     union all
     select suite, 'family', family, * exclude (suite) replace (toolset as route, toolset as effects) from routes where family is not null
     union all
-    select suite, 'tools', toolset::varchar, * exclude (suite) replace (toolset as route, toolset as effects) from routes
+    select suite, 'tools', toolset::varchar, * exclude (suite) from routes
+    qualify row_number() over (partition by suite, toolset order by merit) <= 12
 ),
 candidates as (
     select suite, scope, key, effects, toolset, sum(copies) as copies, min(merit) as merit, arg_min(signature, merit) as signature,
@@ -47,5 +48,5 @@ select
     toolset,
     merit[3] as started
 from candidates
-qualify rank <= 3 or (rank <= 5 and among_alike = 1)
+qualify scope = 'tools' or rank <= 3 or (rank <= 5 and among_alike = 1)
 order by suite, scope, key, rank

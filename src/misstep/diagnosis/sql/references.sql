@@ -6,7 +6,7 @@ with subject as (
     join (select trace_id, family, toolset, size from stored.sketches where trace_id in $chosen) using (trace_id)
 ),
 exemplar as (
-    from stored.exemplars anti join distrusted using (trace_id)
+    from stored.exemplars anti join distrusted using (trace_id) where scope <> 'tools' or rank <= 2
 ),
 nearest_tools as (
     select suite, ours.toolset, theirs.toolset::varchar as key

@@ -1,20 +1,17 @@
--- One row per task whose passing runs teach the habits of its suite. Each tool is shown by a few tasks, so that rare
--- tools are learnt too and the cost does not grow with the store. Where tasks are not repeated, single runs serve.
+-- One row per task whose passing runs teach the habits of its suite, and one per further run that does so singly.
+-- Each tool is shown by a few of both, so that rare tools are learnt too and the cost does not grow with the store.
 with groups as (
-    select suite, scope, key, min(started) as started, sum(copies) > 1 as repeated,
-        list_sort(list({'rank': rank, 'id': trace_id, 'copies': copies})) as members
+    select suite, scope, if(scope = 'task', key, trace_id) as key, min(started) as started, list(toolset) as toolsets,
+        list_sort(list({'rank': rank, 'id': trace_id, 'copies': if(scope = 'task', copies, 1)})) as members
     from stored.exemplars
-    where scope in ('task', 'tools')
+    where scope = 'tools' or (scope = 'task' and support > 1)
     group by all
 ),
 shown as (
-    select distinct suite, scope, key, unnest(tools) as tool
-    from (select suite, scope, key, toolset from stored.exemplars) join stored.toolsets using (suite, toolset)
+    select distinct suite, scope, key, started, unnest(tools) as tool
+    from (select suite, scope, key, started, unnest(toolsets) as toolset from groups) join stored.toolsets using (suite, toolset)
 ),
 picked as (
-    select suite, scope, key from groups join shown using (suite, scope, key)
-    qualify row_number() over (partition by suite, tool order by scope, not repeated, started, key) <= 16
+    from shown qualify row_number() over (partition by suite, scope, tool order by started, key) <= 16
 )
-select suite, unnest(if(scope = 'task', [members], [[struct_update(member, copies := 1)] for member in members])) as members
-from groups semi join picked using (suite, scope, key)
-order by all
+select suite, members from groups semi join picked using (suite, scope, key) order by suite, scope, key
