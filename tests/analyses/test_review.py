@@ -1,4 +1,5 @@
 import csv
+import shutil
 
 import pandas as pd
 import pytest
@@ -13,15 +14,9 @@ TOOL = ["gave-up", "backend-down", "retried-new-key", "key-ignored", "tr_3", "ru
 POLICY = ["misread", "stuck", "decided-twice"]
 
 
-@pytest.fixture(scope="module")
-def loaded(samples):
-    return misstep.load(samples)
-
-
 @pytest.fixture
-def bench(loaded):
-    yield loaded
-    loaded.store.labels_file.unlink(missing_ok=True)
+def bench(native, tmp_path):
+    return misstep.open(shutil.copytree(native.store.path, tmp_path / "store"))
 
 
 def test_the_sample_is_of_failed_runs_and_stays_the_same(bench):

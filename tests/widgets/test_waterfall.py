@@ -1,6 +1,7 @@
 """The widgets' behaviour, driven by the messages that the browser sends."""
 
 import re
+import shutil
 
 import pytest
 
@@ -20,15 +21,9 @@ def awkward(tmp_path_factory):
     return awkward_runs.load(tmp_path_factory.mktemp("awkward"))
 
 
-@pytest.fixture(scope="module")
-def loaded(samples):
-    return misstep.load(samples)
-
-
 @pytest.fixture
-def bench(loaded):
-    yield loaded
-    loaded.store.labels_file.unlink(missing_ok=True)
+def bench(native, tmp_path):
+    return misstep.open(shutil.copytree(native.store.path, tmp_path / "store"))
 
 
 def act(widget, action, value=None, **more):
@@ -226,4 +221,4 @@ def test_making_a_category_is_undone_as_one(bench, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for _ in range(2):
         act(review, "export")
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["labels-2.csv", "labels.csv"]
+    assert sorted(file.name for file in tmp_path.glob("*.csv")) == ["labels-2.csv", "labels.csv"]

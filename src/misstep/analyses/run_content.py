@@ -94,10 +94,6 @@ def cause_title(failure: Row) -> str:
     return "No cause found" if failure["layer"] == "unknown" else "No category"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def duration(ms: float | None) -> str:
     if ms is None:
         return ""

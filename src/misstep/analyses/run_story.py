@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from misstep.analyses.display import counted
 from misstep.analyses.run import Run
-from misstep.analyses.run_content import counted, duration, gist, one_line, opening_request, words
+from misstep.analyses.run_content import duration, gist, one_line, opening_request, words
 from misstep.analyses.run_tree import Step
 
 QUOTE_LENGTH = 600

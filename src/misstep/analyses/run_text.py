@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from misstep.analyses.display import counted
 from misstep.analyses.run import Run
 from misstep.analyses.run_content import (
     CLOCK_NOTES,
     OUTCOME_SOURCES,
     cause_title,
     clip,
-    counted,
     duration,
     gist,
     one_line,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.analyses import run_content, run_story
+from misstep.analyses import display, run_content, run_story
 from misstep.analyses.run import Run
 from misstep.analyses.run_tree import Step
 from misstep.charts import theme
@@ -85,6 +85,6 @@ def _templates() -> "jinja2.Environment":
         line=run_content.one_line,
         words=run_content.words,
         duration=run_content.duration,
-        counted=run_content.counted,
+        counted=display.counted,
     )
     return templates
