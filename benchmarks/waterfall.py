@@ -16,15 +16,15 @@ from tests import awkward_runs, browser
 RUNS = {"long": "30,000 spans", "deep": "5,000 deep", "large": "a 20 MB result"}
 
 
-def timed(action, *arguments):
-    start = time.perf_counter()
+def timed(action, *arguments, clock=time.process_time):
+    start = clock()
     result = action(*arguments)
-    return result, f"{1000 * (time.perf_counter() - start):,.0f} ms"
+    return result, f"{1000 * (clock() - start):,.0f} ms"
 
 
 def in_python(bench):
     Waterfall(bench, "tangled")  # imports and templates, which a session pays for once
-    print("run | open | select | search | sent")
+    print("run | CPU time to open | to select | to search | sent")
     for trace_id, name in RUNS.items():
         view, opening = timed(Waterfall, bench, trace_id)
         _, selecting = timed(setattr, view, "span_id", view.run.steps[len(view.run.steps) // 2].span_id)
@@ -54,7 +54,7 @@ def in_browser(bench, folder):
             )
 
         for trace_id, name in RUNS.items():
-            print(name, "| drawn in JupyterLab after", timed(show, trace_id)[1])
+            print(name, "| drawn in JupyterLab after", timed(show, trace_id, clock=time.perf_counter)[1])
 
 
 if __name__ == "__main__":

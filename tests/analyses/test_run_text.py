@@ -73,6 +73,13 @@ def test_the_example_is_a_failure_if_there_is_one(native):
         example_run(native.where("false"))
 
 
+def test_the_airline_example_has_its_first_divergence_marked(airline):
+    run = read_run(airline)
+    assert run.verdict.trace["outcome"] == "failure"
+    assert run.diverges_at.name in line_with(as_text(run), "FIRST DIVERGENCE")
+    assert "first divergence" in as_html(run, style=False)
+
+
 def test_a_run_outside_the_selection_can_be_read(native):
     assert len(read_run(native.where("trace_id = 'clean'"), "tr_1").steps) == 4
 

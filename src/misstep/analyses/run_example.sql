@@ -12,6 +12,7 @@ order by
     passed.task_id is not null desc,
     failure.confidence >= 0.7 desc,
     -- An error shows in any viewer. A wrong decision in a run with no error is what this one is for.
+    failure.category = 'wrong_argument' desc,
     failure.layer = 'policy' desc,
     run.span_count between 8 and 60 desc,
     failure.confidence desc,

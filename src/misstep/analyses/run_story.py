@@ -94,5 +94,9 @@ def _moment(run: Run, step: Step) -> Moment:
     if step.kind == "plan" and not step.failed:
         return Moment("The agent made a plan" if result else "The agent made a plan.", quote=result, step=step)
     deed = "The agent tried again with" if step.attempt > 1 else _DEEDS.get(step.kind, _DEEDS["other"])
-    sequel = "It failed" if step.failed else "It answered" if result else ""
-    return Moment(deed, one_line(words(step.name), 80), one_line(given, 140), sequel, one_line(result, 140), step)
+    subject = one_line(words(step.name).removeprefix(f"{step.kind} "), 80)
+    if result in ("[]", "{}"):
+        sequel, result = "It came back empty.", ""
+    else:
+        sequel = "It failed:" if step.failed else "It answered:" if result else ""
+    return Moment(deed, subject, one_line(given, 140), sequel, one_line(result, 140), step)

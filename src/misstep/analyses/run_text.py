@@ -64,7 +64,7 @@ def as_story(run: Run, *, max_rows: int | None = 80) -> str:
         elif moment.subject:
             line += "."
         if moment.sequel:
-            line += f" {moment.sequel}: {moment.result}"
+            line += f" {moment.sequel} {moment.result}".rstrip()
         lines.append(f"{number:>2}. {line}")
         if moment.step and moment.step is run.cause and run.verdict.failure:
             lines.append(f"    This is where it went wrong. {one_line(run.verdict.failure['evidence'], 1000)}")

@@ -277,7 +277,7 @@ class Waterfall(Panel):
             "views": _part("views", self.view),
             "search": _part("search", self._preset),
             "matches": _part("matches", self.query, found, selected.index),
-            "folding": _part("folding", bool(self._folded)),
+            "folding": _part("folding", bool(self._folded)) if self.view == "tree" else "",
         }
         if self.view == "markdown":
             return regions | {"body": _part("markdown", self.to_markdown())}
