@@ -20,6 +20,12 @@ def test_the_latest_change(bench):
     assert bench.where(version="v1").latest_change() == (None, None)
 
 
+def test_a_release_with_no_known_outcome_is_not_compared(demo):
+    ungraded = demo.where("version = 'v7' or outcome = 'unknown'")
+    assert "version" not in ungraded.latest_change()[0]
+    assert demo.where(outcome="unknown").latest_change() == (None, None)
+
+
 def test_facets_are_conditions_and_each_comes_once(demo):
     assert set(facets(demo)) == {"version", "tenant", "model", "task.type", "channel"}
 

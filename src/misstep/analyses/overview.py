@@ -118,7 +118,13 @@ def contrasts(bench: Selection) -> list[Contrast]:
     _, first, last = extent(bench)
     if first and last and first.date() < last.date():
         found.append(_since(last.replace(hour=0, minute=0, second=0, microsecond=0), f"{last:%b %d}", "earlier days"))
-    return found
+    return [contrast for contrast in found if _is_decided(bench, contrast)]
+
+
+def _is_decided(bench: Selection, contrast: Contrast) -> bool:
+    """Both sides have an outcome to compare, which a release that is not graded yet does not."""
+    sides = f"bool_or({contrast.baseline}) and bool_or({contrast.candidate})"
+    return bool(bench.rows(f"select {sides} from traces where outcome <> 'unknown'")[0][0])
 
 
 def _values(bench: Selection, expressions: dict[str, str], *, most: int, every: int) -> dict[str, list[str]]:

@@ -150,7 +150,7 @@ class Card:
     note: str = ""
     parts: Sequence[Part] = field(default_factory=list)
     #: Its part of a row of the dashboard.
-    size: Literal["third", "half", "full"] = "half"
+    size: Literal["third", "half", "most", "full"] = "half"
 
     @property
     def marks(self) -> Iterator[Mark]:

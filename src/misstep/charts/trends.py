@@ -39,7 +39,14 @@ def rate_over_time(rates: "pd.DataFrame", releases: "pd.DataFrame | None" = None
     axis = alt.Axis(format=".1~%", tickCount=4, minExtent=_AXIS_PX)
     colour = theme.OUTCOME_COLOURS["failure"]
     base = plot(periods).encode(x=_time(periods))
-    tooltip = ["Period:N", "Failure rate:N", "Interval:N", "failures:Q", alt.Tooltip("n:Q", title="of"), "unknown:Q"]
+    tooltip: list[str | alt.Tooltip] = [
+        "Period:N",
+        "Failure rate:N",
+        "Interval:N",
+        "failures:Q",
+        alt.Tooltip("n:Q", title="of"),
+        "unknown:Q",
+    ]
     return finish(
         base.mark_area(color=colour, opacity=0.16, clip=True).encode(y=alt.Y("low:Q", title=None), y2="high:Q"),
         base.mark_line(color=colour, point=_point(periods, color=colour), strokeWidth=_stroke(periods)).encode(
@@ -105,13 +112,14 @@ def over_time(
     kept = periods.filter(["start", "end", "middle", *columns]).rename(columns=columns)
     lines = kept.melt(["start", "end", "middle"], var_name="series", value_name="amount")
     scale = alt.Scale(domain=list(columns.values()), range=list(theme.SERIES_COLOURS))
+    headroom = alt.Scale(domainMax=lines["amount"].fillna(0).max() * 1.15 or 1)  # for the releases' names
     tooltips = [alt.Tooltip(f"{column}:Q", title=title, format=format) for column, title in columns.items()]
     return finish(
         plot(lines)
         .mark_line(point=_point(periods), strokeWidth=_stroke(periods))
         .encode(
             x=_time(periods),
-            y=alt.Y("amount:Q", title=None, axis=alt.Axis(format=format, tickCount=4)),
+            y=alt.Y("amount:Q", title=None, scale=headroom, axis=alt.Axis(format=format, tickCount=4)),
             color=alt.Color("series:N", scale=scale),
         ),
         *_releases(releases, periods),

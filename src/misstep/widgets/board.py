@@ -162,7 +162,7 @@ class Board(Panel):
 
     def _contrasts(self) -> list[Contrast]:
         found = self._once(overview.contrasts, self.shown)
-        return found if self._contrast in (None, *found) else [*found, self._contrast]
+        return found if self._contrast is None or self._contrast in found else [*found, self._contrast]
 
     def _cards(self, tab: str, contrast: Contrast | None) -> list[Card]:
         cards = tabs.cards(self.shown, tab, facets=list(self._facets), contrast=contrast)

@@ -26,6 +26,8 @@ class Dashboard(ipywidgets.VBox):
         waterfall: The run that is open below the list, once one has been.
     """
 
+    children: tuple[ipywidgets.Widget, ...]
+
     def __init__(self, bench: Selection, *, tab: str = "overview") -> None:
         self.waterfall: Waterfall | None = None
         self._board = Board(bench, tab, on_open=self._open)

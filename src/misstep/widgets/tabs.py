@@ -51,7 +51,7 @@ def _cards(bench: Selection, tab: str, facets: Sequence[str], contrast: Contrast
             yield running.latency(bench)
             yield running.cost(bench)
             yield running.step_latency(bench)
-            yield running.cost_by(bench, facets[0] if facets else "model")
+            yield running.cost_by(bench, "model" if "model" in facets or not facets else facets[0])
         case "tasks":
             yield failures.reliability(bench)
             yield failures.tasks(bench)

@@ -112,7 +112,7 @@ def transitions(bench: Selection) -> Card:
     height = 26 * min(moves["last_good"].nunique(), 10) + 90
     figure = Figure(lambda: groups.transitions(marks.marked(moves.drop(columns="slice"), cells)), height, cells)
     parts = [figure if cells else Remark("No failed run has a known root cause.")]
-    return Card("Transitions", "failed runs, by their last good step and their first bad one", parts)
+    return Card("Transitions", "failed runs, by their last good step and their first bad one", parts, "most")
 
 
 def reliability(bench: Selection) -> Card | None:

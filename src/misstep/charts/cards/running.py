@@ -18,14 +18,14 @@ def tool_health(bench: Selection, *, top: int = 10) -> Card:
     shown = tools.head(MOST_ROWS)
     clocked = ["p50_ms", "p95_ms"] if shown["p50_ms"].notna().any() else []
     # The interval of a tool that was hardly called would squeeze all the others into a corner.
-    most = scale_end(shown["error_high"].where(shown["calls"] >= _ENOUGH_CALLS, shown["error_rate"]).max()) or 1
+    most = scale_end(shown["error_high"].where(shown["calls"] >= _ENOUGH_CALLS, shown["error_rate"])[:top].max()) or 1
     rows = []
     for row in shown.itertuples():
         calls = f"kind in ('tool', 'retrieval') and {marks.equals('coalesce(tool, name, kind)', row.tool)}"
-        cells: list[str | Text | Gauge] = [
+        cells: list[str | Text | Gauge | None] = [
             name(row.tool),
             count(row.calls),
-            Gauge(row.error_rate, row.error_low, row.error_high, 0, most),
+            Gauge(row.error_rate, row.error_low, row.error_high, 0, most) if row.error_rate <= most else None,
             Text(percent(row.error_rate), interval(row.error_low, row.error_high)),
             *map(percent, (row.timeout_rate, row.empty_rate, row.retry_rate)),
             *(duration(getattr(row, column)) for column in clocked),
@@ -57,8 +57,11 @@ def step_latency(bench: Selection, *, top: int = 6) -> Card | None:
     steps = spending.step_latency(bench).dropna(subset="p95_ms").sort_values("p95_ms", ascending=False)
     rows = [
         Row(
-            [Text(name(row.step), row.kind * (row.kind != row.step)), count(row.n)]
-            + [duration(getattr(row, column)) for column in _PERCENTILES],
+            [
+                Text(name(row.step), "" if row.kind == row.step else row.kind),
+                count(row.n),
+                *(duration(getattr(row, column)) for column in _PERCENTILES),
+            ],
             marks.having_span(
                 f"{name(row.step)} at P95 or slower",
                 f"{marks.equals('kind', row.kind)} and {marks.equals('coalesce(tool, kind)', row.step)}"
