@@ -13,7 +13,7 @@ from misstep.diagnosis.alignment import OTHER_ARGUMENT, OTHER_RESULT, Alignment,
 from misstep.diagnosis.blame import blame
 from misstep.diagnosis.habits import Habits
 from misstep.diagnosis.runs import Run
-from misstep.diagnosis.standard import SAME_TASK, Harm, Standard
+from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Harm, Standard
 from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, Suspect, likeliest
 from misstep.diagnosis.taxonomy import describe
 

@@ -24,7 +24,7 @@ from (
     select
         output,
         output ^@ '{' or output ^@ '[{' or output ^@ '["' or output = '[]' as is_json,
-        case when is_json then try(json_structure(output))::varchar end as structure,
+        json_structure(if(is_json and json_valid(output), output, null))::varchar as structure,
         contains(output, 'runcated') or contains(output, 'TRUNCATED') or contains(output, 'stale') as marked,
         regexp_matches(output, '(?:as_?[oO]f|(?:ed|snapshot)_?[aA]t|pdated)":') as dated,
         contains(output, 'age_') as aged

@@ -16,7 +16,7 @@ read as (
             attributes, ['/gen_ai.evaluation.name', '/gen_ai.evaluation.score.label', '/gen_ai.evaluation.score.value']
         ) as said,
         coalesce(said[1], name, 'the grader') as grader,
-        lower(coalesce(said[2], if(contains(output, '"passed"'), try(output ->> 'passed'), null))) as word,
+        lower(coalesce(said[2], if(contains(output, '"passed"') and json_valid(output), output, null) ->> 'passed')) as word,
         try_cast(said[3] as double) as score,
         -- Some graders look for a defect, so that "yes" or a high score is the bad news.
         regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
