@@ -6,8 +6,9 @@ from pathlib import Path
 
 COLUMNS = {
     "spans": {
-        **dict.fromkeys(("trace_id", "span_id", "parent_id", "name", "status"), "varchar"),
-        "start": "double", "end": "double", "attrs": "json", "events": "json",
+        **dict.fromkeys(("trace_id", "span_id", "parent_id", "name", "kind", "status"), "varchar"),
+        **dict.fromkeys(("start", "end"), "double"),
+        **dict.fromkeys(("attrs", "input", "output", "events"), "json"),
     },
     "chats": {"task_id": "bigint", "trial": "bigint", "reward": "double", "info": "json", "traj": "json"},
 }
@@ -37,19 +38,23 @@ def pandas(shape, folder, out):
 
 def span_rows(span):
     attrs = span.get("attrs") or {}
-    sent = attrs.pop("gen_ai.input.messages", None) or attrs.pop("gen_ai.tool.call.arguments", None)
-    received = attrs.pop("gen_ai.output.messages", None) or attrs.pop("gen_ai.tool.call.result", None)
+    sent = (
+        attrs.pop("gen_ai.input.messages", None) or attrs.pop("gen_ai.tool.call.arguments", None) or span.get("input")
+    )
+    received = (
+        attrs.pop("gen_ai.output.messages", None) or attrs.pop("gen_ai.tool.call.result", None) or span.get("output")
+    )
     yield {
         **{name: span.get(name) for name in ("trace_id", "span_id", "parent_id", "name", "status", "start")},
         "duration_ms": (span["end"] - span["start"]) * 1000 if span.get("end") else None,
-        "kind": attrs.get("gen_ai.operation.name"),
+        "kind": span.get("kind") or attrs.get("gen_ai.operation.name"),
         "tool": attrs.get("gen_ai.tool.name"),
         "model": attrs.get("gen_ai.request.model"),
         "input_tokens": attrs.get("gen_ai.usage.input_tokens"),
         "output_tokens": attrs.get("gen_ai.usage.output_tokens"),
         "error_type": attrs.get("error.type"),
-        "input": sent and json.dumps(sent),
-        "output": received and json.dumps(received),
+        "input": json.dumps(sent) if sent else None,
+        "output": json.dumps(received) if received else None,
         "attributes": json.dumps(attrs),
     }
 

@@ -4,19 +4,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import duckdb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep import diagnosis, engine, pricing, redaction
-from misstep.loading import folding, merging
+from misstep.loading import counting, folding, merging
 from misstep.loading.grouping import Group, read_rows
 from misstep.loading.staging import run_sizes
 from misstep.settings import Settings
-from misstep.sqltext import sql_file
 from misstep.store.folder import pending_file, write_parquet
-from misstep.tables import EVENTS, STORED_SPANS, TRACES, conform, whole, with_columns
+from misstep.tables import EVENTS, STORED_SPANS, conform, whole, with_columns
 
 
 class Segment(NamedTuple):
@@ -39,7 +36,7 @@ def build(
         )
         spans, events = folding.fold(spans, events, con)
         spans = pricing.price(spans, con, settings)
-        tables = diagnosis.examine(spans, events, _runs(spans, con), con, settings, detectors)
+        tables = diagnosis.examine(spans, events, counting.count_runs(spans), con, settings, detectors)
     tables |= {"spans": spans, "events": events, "contents": run_sizes(spans, events)}
     for name, rows in tables.items():
         write_parquet(rows, pending_file(work, name, segment))
@@ -74,11 +71,3 @@ def _adopt(rows: pa.Table, adoptions: pa.Table) -> pa.Table:
         is_root = pc.fill_null(pc.equal(rows["span_id"], adoption["span_id"]), False)
         rows = with_columns(rows, parent_id=pc.if_else(is_root, adoption["new_parent_id"], rows["parent_id"]))
     return with_columns(rows, trace_id=pc.coalesce(adoption["new_trace_id"], rows["trace_id"]))
-
-
-def _runs(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
-    """A row of ``traces`` for each run, as yet without an outcome."""
-    steps = with_columns(spans.drop_columns(["input", "output", "attributes"]), row=pa.array(np.arange(len(spans))))
-    runs = engine.query(con, sql_file(__package__, "runs.sql"), steps=steps)
-    roots = spans.select(["name", "attributes"]).take(runs["root"])
-    return conform(with_columns(runs, name=roots["name"], attributes=roots["attributes"]), TRACES.schema)

@@ -30,7 +30,7 @@ class Workers:
         try:
             for future in as_completed(futures):
                 future.result()
-                self._bar.update(share / len(calls))
+                self._bar.update(min(share / len(calls), 99 - self._bar.n))
         except BaseException:
             # Work that is under way must end before its folder is cleared.
             for future in [future for future in futures if not future.cancel()]:
@@ -56,6 +56,7 @@ def workers(cluster: Any = None, progress: bool = True) -> Iterator[Workers]:
         threads = min(pa.cpu_count() or os.cpu_count() or 1, _MAX_THREADS)
         executor = ThreadPoolExecutor(threads) if cluster is None else _on_cluster(cluster, stack)
         yield Workers(stack.enter_context(executor), bar)
+        bar.n = bar.total  # a notebook keeps a bar that stops short, in red
 
 
 def _on_cluster(cluster: Any, stack: ExitStack) -> Executor:

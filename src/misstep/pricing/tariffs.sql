@@ -3,7 +3,7 @@
 select
     model,
     list_filter(
-        json_extract_string(attributes, ['/gen_ai.provider.name', '/gen_ai.system', '/llm.provider']),
+        json_extract_string(attributes, ['$."gen_ai.provider.name"', '$."gen_ai.system"', '$."llm.provider"']),
         lambda name: name is not null
     )[1] as provider,
     if(epoch_ms(started_at) between 0 and 1e14, epoch_ms(started_at) // 1800000 * 1800, null) as seconds,

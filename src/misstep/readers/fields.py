@@ -29,9 +29,9 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
     JSON, and a malformed text has no fields.
     """
     paths = list(dict.fromkeys(path for spellings in fields.values() for path in spellings))
-    sql = (
-        f"select try(json_extract_string(text, {literal([json_pointer(*path) for path in paths])})) as found from texts"
-    )
+    # DuckDB follows a $ path a third faster than a pointer, but only a pointer takes any key.
+    written = ["$." + ".".join(path) if all(map(str.isidentifier, path)) else json_pointer(*path) for path in paths]
+    sql = f"select try(json_extract_string(text, {literal(written or ['$.none'])})) as found from texts"
     found = whole(query(con, sql, texts=pa.table({"text": texts}))["found"])
     # All values of all rows lie in one array. Choosing by position copies each wide value once, and no other.
     values = found.flatten()
@@ -45,7 +45,8 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
             places = starts + paths.index(path)
             present = lengths[places] > 0
             chosen[parsed[present]] = places[present]
-        columns[name] = values.take(pa.array(chosen, mask=chosen < 0))
+        absent = chosen < 0
+        columns[name] = pa.nulls(len(texts), TEXT) if absent.all() else values.take(pa.array(chosen, mask=absent))
     return pa.table(columns)
 
 

@@ -96,12 +96,22 @@ def to_json(maps: pa.MapArray | pa.ChunkedArray) -> pa.Array:
     """Each map as one JSON object. Of a repeated key, the first entry is kept."""
     rows, keys, items = entries(maps)
     encoded = keys.dictionary_encode()
-    codes = encoded.indices.to_numpy()
+    codes, places = encoded.indices.to_numpy(), np.arange(len(rows))
     pairs = rows * len(encoded.dictionary) + codes
     if (np.diff(np.sort(pairs)) == 0).any():
-        first = np.sort(np.unique(pairs, return_index=True)[1])
-        rows, codes, items = rows[first], codes[first], items.take(first)
-    quoted = pa.array([msgspec.json.encode(key) for key in encoded.dictionary.to_pylist()], TEXT)
-    fields = pc.binary_join_element_wise(quoted.take(codes), pc.fill_null(items, "null"), ":")
-    offsets = np.searchsorted(rows, np.arange(len(maps) + 1)).astype(np.int32)
-    return pc.binary_join_element_wise("{", pc.binary_join(pa.ListArray.from_arrays(offsets, fields), ","), "}", "")
+        places = np.sort(np.unique(pairs, return_index=True)[1])
+        rows, codes = rows[places], codes[places]
+
+    # All objects are written in one pass, as a row of pieces: {"a": 1 ,"b": 2 } {} {"a": 3 }
+    quoted = [msgspec.json.encode(key).decode() for key in encoded.dictionary.to_pylist()]
+    marks = pa.array(["}", "{}", *(f"{before}{key}:" for key in quoted for before in ",{")], TEXT)
+    counts = np.bincount(rows, minlength=len(maps))
+    ends = np.cumsum(2 * counts + 1)
+    pieces = np.empty(2 * len(rows) + len(maps), np.int32)
+    pieces[ends - 1] = counts == 0
+    at = 2 * np.arange(len(rows)) + rows
+    pieces[at] = 2 + 2 * codes + (np.diff(rows, prepend=-1) > 0)
+    pieces[at + 1] = len(marks) + places
+    _, offsets, text = pa.concat_arrays([marks, items.fill_null("null")]).take(pieces).buffers()
+    starts = np.frombuffer(offsets, np.int32)[np.concatenate([[0], ends])]
+    return pa.StringArray.from_buffers(len(maps), pa.py_buffer(starts), text)

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.readers import members
+from misstep.readers import fields, members
 from misstep.readers.raw import Raw, Reader
 from misstep.readers.times import to_time
-from misstep.sqltext import json_pointer, literal, sql_file
+from misstep.sqltext import sql_file
 from misstep.tables import TEXT, with_columns
 
 #: Top-level fields, in lower case and without separators. Every other field becomes an attribute.
@@ -42,13 +42,14 @@ _HOLDERS = {"attrs": "", "attributes": "", "versions": "versions.", "cost": "cos
 UNREAD_TIME = "misstep.unread_time"
 
 
+@functools.lru_cache(maxsize=4096)
 def _plain(key: str) -> str:
     return re.sub(r"[_\-. ]", "", key).lower()
 
 
 def recognises(record: dict[str, Any]) -> bool:
-    fields = {_FIELD_OF.get(_plain(key)) for key in record}
-    return "trace_id" in fields and not fields.isdisjoint({"span_id", "spans", "event_id", "event"})
+    found = {_FIELD_OF.get(_plain(key)) for key in record}
+    return "trace_id" in found and not found.isdisjoint({"span_id", "spans", "event_id", "event"})
 
 
 def read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
@@ -73,11 +74,11 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     named = [key for key in present if _plain(key) in _FIELD_OF]
     holders = [key for key in present if _plain(key) in _HOLDERS and key.isidentifier()]
 
-    values = _extract(texts, named, con)
-    columns = {"record": records["record"]}
-    for field, spellings in _FIELDS.items():
-        found = [values[key] for spelling in spellings for key in named if _plain(key) == spelling]
-        columns[field] = functools.reduce(pc.coalesce, found) if found else pa.nulls(len(records), TEXT)
+    paths = {
+        field: [(key,) for spelling in spellings for key in named if _plain(key) == spelling]
+        for field, spellings in _FIELDS.items()
+    }
+    rows = with_columns(fields.pick(texts, paths, con), record=records["record"])
 
     maps = [
         _prefixed(members.members(texts, con, f"$.{key}", keys.get(f"$.{key}")), _HOLDERS[_plain(key)])
@@ -85,26 +86,12 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     ]
     # What holds prefixed attributes may hold a plain value instead: "cost": 0.02.
     if loose := [key for key in present if key not in named and _HOLDERS.get(_plain(key)) != ""]:
-        rows, names, items = members.entries(members.members(texts, con, "$", keys["$"]))
+        places, names, items = members.entries(members.members(texts, con, "$", keys["$"]))
         is_holder = pc.and_(pc.is_in(names, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
         maps.append(
-            members.filtered(len(texts), rows, names, items, pc.and_not(pc.is_in(names, pa.array(loose)), is_holder))
+            members.filtered(len(texts), places, names, items, pc.and_not(pc.is_in(names, pa.array(loose)), is_holder))
         )
-    return pa.table(columns | {"attributes": members.concat(*maps) if maps else members.from_columns({}, len(texts))})
-
-
-def _extract(texts: pa.ChunkedArray, keys: list[str], con: duckdb.DuckDBPyConnection) -> dict[str, pa.ChunkedArray]:
-    """The text under each of ``keys``, from a single parse. An empty string counts as absent."""
-    if not keys:
-        return {}
-    columns = ", ".join(f"found[{number}]" for number in range(1, len(keys) + 1))
-    paths = literal([json_pointer(key) for key in keys])
-    sql = f"select {columns} from (select try(json_extract_string(text, {paths})) as found from texts)"
-    values = {}
-    for key, column in zip(keys, query(con, sql, texts=pa.table({"text": texts})).columns, strict=True):
-        is_empty = pc.equal(pc.binary_length(column), 0)
-        values[key] = pc.if_else(is_empty, None, column) if pc.any(is_empty).as_py() else column
-    return values
+    return with_columns(rows, attributes=members.concat(*maps) if maps else members.from_columns({}, len(texts)))
 
 
 def _prefixed(maps: pa.MapArray, prefix: str) -> pa.MapArray:
@@ -116,14 +103,9 @@ def _prefixed(maps: pa.MapArray, prefix: str) -> pa.MapArray:
 
 def _elements(rows: pa.Table, field: str, con: duckdb.DuckDBPyConnection) -> tuple[pa.Table, pa.Table]:
     """The objects listed under ``field``, parsed like lines, and the row that listed each."""
-    listed = query(
-        con,
-        f"select try(json_extract({field}, '$[*]'))::varchar[] as texts from rows",
-        rows=rows.select([field]),
-    )
-    texts = listed["texts"].combine_chunks()
-    owners = rows.take(pc.list_parent_indices(texts))
-    return _parse(pa.table({"record": owners["record"], "text": texts.flatten()}), con), owners
+    texts, places = fields.elements(rows[field], ["$"], con)
+    owners = rows.select(["record", "trace_id", "span_id"]).take(places)
+    return _parse(pa.table({"record": owners["record"], "text": texts}), con), owners
 
 
 def _with_listed_spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:

@@ -1,11 +1,13 @@
 """Recorded times, however they were spelt, as UTC instants."""
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misstep.engine import query
 from misstep.sqltext import literal
-from misstep.tables import TIME
+from misstep.tables import COUNT, REAL, TEXT, TIME, whole
 
 #: Spellings beyond ISO 8601 that cannot be misread. ``01/02/2027`` can, so it is not here.
 _DATES = (
@@ -33,31 +35,37 @@ _SPELLINGS += ["%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %H:%M:%S.%f %z", "%Y-%m-%d %H:%
 _SPELLINGS += ["%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S", "%a %b %d %H:%M:%S %Y"]
 
 
-def time_sql(text: str) -> str:
-    """The SQL that reads the text expression ``text`` as ISO 8601 or as a time since the epoch.
-
-    The unit follows from the size: between 1973 and 5138, seconds, milliseconds, microseconds and nanoseconds do
-    not overlap. Nanoseconds exceed 2^53, so they stay integers. A time with no zone is UTC.
-    """
-    number = f"try_cast({text} as double)"
-    micros = f"""case
-        when {number} < 1e11 then try_cast({number} * 1e6 as bigint)
-        when {number} < 1e14 then try_cast({number} * 1e3 as bigint)
-        when {number} < 1e17 then try_cast({number} as bigint)
-        else try_cast({text} as bigint) // 1000 end"""
-    return f"""case
-        when contains({text}, ':') or {text} like '____-%' or {text} like '____/%' then try_cast({text} as timestamptz)
-        else make_timestamptz(greatest({micros}, -1).nullif(-1)) end"""
-
-
 def to_time(values: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> pa.Array:
-    """Text or numbers as UTC times; null where a value is not a time."""
+    """ISO 8601 text, or a time since the epoch, as UTC times; null where a value is neither. No zone means UTC."""
     if values.null_count == len(values):
         return pa.nulls(len(values), TIME)
-    table = pa.table({"value": values})
-    source = "from (select value::varchar as text from recorded)"
-    times = query(con, f"select {time_sql('text')} as time {source}", recorded=table)
-    if times["time"].null_count > values.null_count:
-        spelt = f"try_strptime(text, {literal(_SPELLINGS)})::timestamptz"
-        times = query(con, f"select coalesce({time_sql('text')}, {spelt}) as time {source}", recorded=table)
-    return times["time"].cast(TIME).combine_chunks()
+    texts = whole(values).cast(TEXT)
+    try:
+        return _since_epoch(texts)
+    except pa.ArrowInvalid:  # not all of them are numbers
+        pass
+    times = _read("try_cast(text as timestamptz)", texts, con)
+    if times.null_count > texts.null_count:
+        numbers = pc.if_else(pc.match_substring_regex(texts, r"^\d+(\.\d+)?([eE]\+?\d+)?$"), texts, None)
+        spelt = _read(f"try_strptime(text, {literal(_SPELLINGS)})", pc.if_else(times.is_null(), texts, None), con)
+        times = pc.coalesce(_since_epoch(numbers), times, spelt)
+    return times
+
+
+def _read(expression: str, texts: pa.Array, con: duckdb.DuckDBPyConnection) -> pa.Array:
+    sql = f"select if(isfinite(time), time, null) from (select {expression}::timestamptz as time from texts)"
+    return whole(query(con, sql, texts=pa.table({"text": texts}))[0]).cast(TIME)
+
+
+def _since_epoch(texts: pa.Array) -> pa.Array:
+    """The unit follows from the size: from 1973 to 5138, seconds, milli-, micro- and nanoseconds do not overlap."""
+    numbers = texts.cast(REAL).to_numpy(zero_copy_only=False)
+    is_time = (numbers >= 0) & (numbers < 9e18)
+    numbers = np.where(is_time, numbers, 0)
+    micros = np.rint(numbers * np.select([numbers < 1e11, numbers < 1e14, numbers < 1e17], [1e6, 1e3, 1], 1e-3))
+    micros = micros.astype(np.int64)
+    # Nanoseconds exceed 2^53, so where they are written out, their digits are used rather than the float.
+    if (exact := numbers >= 1e17).any():
+        exact &= np.asarray(pc.ascii_is_decimal(texts).fill_null(False))
+        micros[exact] = texts.filter(exact).cast(COUNT).to_numpy() // 1000
+    return pa.array(micros, TIME, mask=~is_time)

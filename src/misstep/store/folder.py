@@ -30,6 +30,8 @@ from misstep.errors import StoreError
 FORMAT = 1
 _MARKER, _MANIFEST, _LOCK, _WORK = "misstep-store.txt", "manifest.json", ".lock", "work"
 _ROW_GROUP = 16_384  # small enough that fetching one run decompresses little else
+#: Columns whose values hardly repeat, so that a dictionary would only cost time.
+_DISTINCT = ("span_id", "started_at", "duration_ms", "cost_usd", "tool_call_id", "response_id", "attributes")
 
 log = logging.getLogger("misstep")
 
@@ -233,9 +235,18 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
 
 def write_parquet(rows: pa.Table, path: Path) -> None:
     """Write a private file and see it onto the disk."""
+    repetitive = [name for name in rows.column_names if name not in _DISTINCT]
     with open(path, "wb", opener=_private) as file:
         # Statistics on wide text would cost time and prune nothing.
-        pq.write_table(rows, file, _ROW_GROUP, compression="zstd", write_statistics=["trace_id"], store_schema=False)
+        pq.write_table(
+            rows,
+            file,
+            _ROW_GROUP,
+            compression="zstd",
+            use_dictionary=repetitive,
+            write_statistics=["trace_id"],
+            store_schema=False,
+        )
         file.flush()
         os.fsync(file.fileno())
 
