@@ -164,7 +164,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(reports)}; all by default")
     parser.add_argument("--shared", type=Path, default=ROOT.parent / "shared", help="the folder of public runs")
-    parser.add_argument("--domains", nargs="+", default=["support"], help="the simulated agents")
+    parser.add_argument("--domains", nargs="+", default=["support", "operations"], help="the simulated agents")
     parser.add_argument("--runs", type=int, default=5000, help="simulated runs for each")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--misses", action="store_true", help="list what was diagnosed wrongly")

@@ -109,8 +109,9 @@ def _vagueness(alignment: Alignment) -> str | None:
             # A run that found the value out by itself was not held back by the request.
             if bag[0].lstrip("#$") in told and not any(bag[0] in (own.input or "").lower() for own in run.successes):
                 return f"The user never gave the {field or 'value'}."
-    only_asked = run.replies and asks(run.replies[0].text) and all(call.role == "read" for call in run.calls)
-    if only_asked and fuzz.token_set_ratio(ours, theirs, processor=str.lower) < 60:
+    only_read = all(call.role == "read" for call in run.calls)
+    is_unlike = only_read and fuzz.token_set_ratio(ours, theirs, processor=str.lower) < 60
+    if is_unlike and run.replies and asks(run.replies[0].text):
         return "The request was unlike that of passing runs, and the agent could only ask back."
     return None
 

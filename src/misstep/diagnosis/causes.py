@@ -126,7 +126,9 @@ def _weighed(signs: list[Suspect], alignment: Alignment, first: Pair) -> Iterato
 
 def _needed(error: Suspect, pair: Pair) -> Suspect:
     """An error on a call that the run could not do without, whatever it did next."""
-    error = error._replace(confidence=max(error.confidence, 0.7), recovered=False)
+    # That a value was made up says more than that it differs, so it must not lose to the divergence.
+    least = 0.9 if error.category == "invented_argument" else 0.7
+    error = error._replace(confidence=max(error.confidence, least), recovered=False)
     if pair.same_footing and error.category in ("invalid_call", "bad_value", "invented_argument"):
         evidence = f"{error.evidence} The same call, after the same changes, succeeds in passing runs."
         return error._replace(position=error.shown_at, category="data_changed", evidence=evidence, confidence=0.75)

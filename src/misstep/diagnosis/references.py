@@ -34,6 +34,7 @@ class Subject(NamedTuple):
 
 
 def fetch(ask: Ask, trace_ids: Iterable[str]) -> Runs:
+    """These runs, with as much of each as comparing needs."""
     spans = _ask_about(ask, "runs", _ids(sorted(set(trace_ids))))
     return Runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
 

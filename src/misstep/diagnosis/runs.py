@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -33,6 +33,14 @@ class Step:
     side_effect: bool | None = None
     error_message: str | None = None
     attributes: str | None = None
+    #: What a call does, by that hint or else by its name.
+    role: vocabulary.Role = field(init=False, default="read")
+
+    def __post_init__(self) -> None:
+        if self.kind == "tool":
+            self.role = vocabulary.role(self.name)
+            if self.side_effect is not None and self.role != "handoff":
+                self.role = "write" if self.side_effect else "read"
 
     @property
     def arguments(self) -> Any:
@@ -43,13 +51,6 @@ class Step:
     def result(self) -> Any:
         """``output``, decoded if it is JSON."""
         return values.decode(self.output)
-
-    @property
-    def role(self) -> vocabulary.Role:
-        named = vocabulary.role(self.name) if self.kind == "tool" else "read"
-        if self.side_effect is None or named == "handoff":
-            return named
-        return "write" if self.side_effect else "read"
 
 
 class Utterance(NamedTuple):

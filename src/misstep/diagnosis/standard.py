@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -60,19 +61,17 @@ class Standard:
         if steps is None:
             return None
         hints = {call.name: call.side_effect for call in run.calls}
-        for step in steps:
-            step.side_effect = hints.get(step.name)
-        return cls(EXPECTED, [Reference(Run(None, steps))], known)
+        hinted = [replace(step, side_effect=hints.get(step.name)) for step in steps]
+        return cls(EXPECTED, [Reference(Run(None, hinted))], known)
 
     def habit(self, tool: str) -> Habit:
         return self.known.get(tool, _NO_HABIT)
 
     def token(self, call: Step) -> Token:
-        key = call.name, call.input
-        if key not in self._tokens:
-            fixed = (item for item in values.bags(call.input).items() if not self.is_free(call, item[0]))
-            self._tokens[key] = call.name, tuple(sorted(fixed))
-        return self._tokens[key]
+        if (token := self._tokens.get(key := (call.name, call.input))) is None:
+            fixed = [item for item in values.bags(call.input).items() if not self.is_free(call, item[0])]
+            token = self._tokens[key] = call.name, tuple(sorted(fixed))
+        return token
 
     def is_free(self, call: Step, field: str) -> bool:
         """Whether an argument may differ from the references' without harm: wording, a fresh id, another customer."""

@@ -18,7 +18,7 @@ usual_ages as (
     having count(*) >= 3
 ),
 aged as (
-    select trace_id, span_id, position, tool as step, 'stale_data' as category, 0.75 as confidence,
+    select trace_id, span_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
         format('{} returned data that was {:.1f} hours old; in passing runs it is seldom older than {:.1f}.',
             tool, calls.age_s / 3600, greatest(usual.age_s, 0) / 3600) as evidence
     from calls join usual_ages as usual using (tool)

@@ -1,52 +1,56 @@
 -- One row per passing run that stands for others, in each `scope` in which runs are compared:
 --   task    repeats of one task
 --   family  requests that differ only in their ids and numbers
---   tools   runs that use the same tools, as a last resort, and for learning habits where tasks are few
+--   tools   runs that use the same tools: a last resort, and a sample to learn habits from where tasks are few
 -- Each `key` has a few exemplars, so comparing costs the same however often a task is run. They are the earliest runs
--- with different routes, so that they show what may vary and seldom change when a day is added.
+-- with different tools and routes, so that they show what may vary and seldom change when a day is added.
 -- `copies` counts the passing runs that took the same route and `support` all that pass, both up to a few.
 -- `understudy` is another run that took the route.
-with passing as (
-    select trace_id, suite, task_id, family, toolset, route, effects, signature,
+with passing as materialized (
+    select
+        trace_id, suite, task_id, family, toolset, route, signature,
+        outcome_source = 'evaluation' as verified,
+        coalesce(epoch_us(started_at), 0) as started,
         -- A run that a grader passed, and then one with no errors on the way, makes the better example.
-        -- Where a grader passed any run of a task, those that nobody checked are left out altogether.
-        (outcome_source <> 'evaluation', stumbles > 0, coalesce(epoch_us(started_at), 0), trace_id) as merit
-    from placed
-    where outcome = 'success' and trace_id not in (from tainted)
-    qualify task_id is null or outcome_source = 'evaluation' or not bool_or(outcome_source = 'evaluation') over (partition by suite, task_id)
+        row_number() over (order by not verified, stumbles > 0, started, trace_id) as merit
+    from placed anti join tainted using (trace_id)
+    where outcome = 'success'
+),
+-- Outside a task, routes differ in every id, so only the tools count.
+toolsets as (
+    select suite, 'task' as scope, task_id as key, toolset, verified, count(*) as passes, min(merit, 3) as best
+    from passing where task_id is not null group by all
+    union all
+    select suite, 'family', family, toolset, verified, count(*), [min(merit)]
+    from passing where family is not null group by all
+    union all
+    select suite, 'tools', toolset::varchar, toolset, verified, count(*), min(merit, 12)
+    from passing group by suite, toolset, verified
+),
+-- Where a grader passed any run, those that nobody checked are left out altogether.
+trusted as (
+    select suite, scope, key, sum(passes) over (partition by suite, scope, key, verified) as support, best
+    from toolsets
+    qualify verified = bool_or(verified) over (partition by suite, scope, key)
 ),
 routes as (
-    select suite, task_id, family, toolset, route, effects, count(*) as copies, min(merit) as merit,
-        arg_min(signature, merit) as signature, max(trace_id) as high, min(trace_id) as low
-    from passing
-    group by all
+    select suite, scope, key, support, count(*) as copies, min(merit) as merit, nullif(max(merit), min(merit)) as second,
+        min(among_alike) as among_alike
+    from (select * exclude (best), unnest(best) as merit, generate_subscripts(best, 1) as among_alike from trusted)
+    join (select merit, route from passing) using (merit)
+    group by suite, scope, key, support, route
 ),
-scoped as (
-    select suite, 'task' as scope, task_id as key, * exclude (suite) from routes where task_id is not null
-    union all
-    select suite, 'family', family, * exclude (suite) replace (toolset as route, toolset as effects) from routes where family is not null
-    union all
-    select suite, 'tools', toolset::varchar, * exclude (suite) from routes
-    qualify row_number() over (partition by suite, toolset order by merit) <= 12
-),
-candidates as (
-    select suite, scope, key, effects, toolset, sum(copies) as copies, min(merit) as merit, arg_min(signature, merit) as signature,
-        max(high) as high, min(low) as low,
-        row_number() over (partition by suite, scope, key, toolset order by min(merit)) as among_alike
-    from scoped
-    group by suite, scope, key, route, effects, toolset
+ranked as (
+    select *, row_number() over (partition by suite, scope, key order by among_alike, merit) as rank
+    from routes
+    qualify scope = 'tools' or rank <= 3 or (rank <= 5 and among_alike = 1)
 )
 select
-    suite, scope, key,
-    merit[4] as trace_id,
-    nullif(if(low = merit[4], high, low), merit[4]) as understudy,
-    row_number() over (partition by suite, scope, key order by merit[1], among_alike, merit) as rank,
-    least(copies, 3)::bigint as copies,
-    least(sum(copies) over (partition by suite, scope, key), 5)::bigint as support,
-    signature,
-    not merit[1] as verified,
-    toolset,
-    merit[3] as started
-from candidates
-qualify scope = 'tools' or rank <= 3 or (rank <= 5 and among_alike = 1)
-order by suite, scope, key, rank
+    ranked.suite, scope, key, rank, trace_id, understudy,
+    least(copies, 3) as copies,
+    least(support, 5)::bigint as support,
+    verified, signature, toolset, started
+from ranked
+join passing using (merit)
+left join (select merit as second, trace_id as understudy from passing) using (second)
+order by ranked.suite, scope, key, rank

@@ -1,6 +1,7 @@
 -- One row per run, in order: hashes by which `conclude` compares runs without reading them.
 --   signature  everything that diagnosis reads, so that runs which share it share their diagnosis
 --   route      the calls and their results, in order
+--   opening    the first call, which is at `opening_position`
 --   toolset    which tools it called
 --   effects    the changes that went through, in any order and spelling
 --   expected   the same for the grader's expected actions; null if there are none
@@ -18,7 +19,9 @@ called as (
         run,
         bit_xor(hash(position, tool, input, output)) as route,
         bit_xor(if(first_use, hash(tool), 0)) as toolset,
-        count(*) filter (failed) as stumbles
+        count(*) filter (failed) as stumbles,
+        arg_min(hash(tool, input), position) as opening,
+        min(position) as opening_position
     from calls
     group by run
 ),
@@ -39,7 +42,9 @@ select
     coalesce(toolset, 0) as toolset,
     coalesce(made.effects, 0) as effects,
     if(expectations.text is null, null, coalesce(due.effects, 0)) as expected,
-    coalesce(stumbles, 0) as stumbles
+    coalesce(stumbles, 0) as stumbles,
+    opening,
+    opening_position
 from whole
 left join called using (run)
 left join effects as made using (run)
