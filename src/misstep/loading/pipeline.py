@@ -24,6 +24,8 @@ from misstep.store import Commit, Store
 from misstep.store.folder import new_id
 from misstep.tables import TEXT
 
+#: Raise this when a change to stage 2 makes its tables differ from those in stores that already exist.
+_RULES_VERSION = 1
 NO_RUNS = pa.schema({"trace_id": TEXT}).empty_table()
 
 
@@ -126,6 +128,12 @@ def rebuild(
     afresh: bool = False,
 ) -> None:
     """Stages 2 and 3, for new ``batches`` and ``changed`` stored runs. ``afresh`` reuses no earlier conclusion."""
+    if commit.manifest.derived_by != (
+        derived_by := f"rules {_RULES_VERSION}, DuckDB {duckdb.__version__.rpartition('.')[0]}"
+    ):
+        # Signatures are only comparable under one version of the rules, and of DuckDB's hash function.
+        commit.manifest.derived_by = derived_by
+        changed, afresh = commit.read("contents", staging.RUN_SIZES), True
     with engine.connect(spill_to=commit.work / "spill") as con:
         groups = grouping.regroup(commit, batches, changed, con)
     if not groups and not commit.manifest.segments:

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-BLOCK_BYTES = 32 << 20
+#: Each batch has a fixed cost, which favours large ones, but from 32 MB on glibc maps fresh pages for every read.
+BLOCK_BYTES = 30 << 20
 #: A larger record is refused. Whole benchmark runs saved as one JSON document come to a fifth of this.
 MAX_RECORD_BYTES = 512 << 20
 #: A record nested more deeply is refused. A tree of 5,000 runs inside one another takes 10,000 levels.

@@ -48,6 +48,7 @@ class Manifest(msgspec.Struct):
 
     format: int = FORMAT
     key_fingerprint: str | None = None
+    derived_by: str | None = None  # the code that made the derived tables
     tables: dict[str, list[str]] = {}  # table -> ids of its files
     segments: dict[str, int] = {}  # id -> its size in memory, in bytes
 
