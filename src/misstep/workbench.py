@@ -262,8 +262,9 @@ def load(
         if store is not None and Store(store).path != Store(source).path:
             raise LoadError(f"{source} is a store, not trace files. Open it, or copy it with export().")
         return open(source, settings=settings)
-    single = isinstance(source, str | os.PathLike) or hasattr(source, "columns") or not isinstance(source, Iterable)
-    sources = [one if isinstance(one, str | os.PathLike) else as_table(one) for one in ([source] if single else source)]
+    is_one = isinstance(source, str | os.PathLike) or hasattr(source, "columns") or not isinstance(source, Iterable)
+    given: Any = [source] if is_one else source
+    sources = [one if isinstance(one, str | os.PathLike) else as_table(one) for one in given]
     target, found = Store.temporary() if store is None else Store(store), Settings.find(settings)
     loaded = loading.load(target, sources, found, cluster=cluster, progress=progress)
     if loaded.problems:

@@ -66,8 +66,8 @@ class Ledger:
                 rejects += [(name, lines + line, reason) for line, reason in sorted(dict(report.rejects).items())]
                 lines += report.whole_lines
             if mark and all(report.format for _, report in parts):
-                resume = {"whole_bytes": last.whole_bytes, "whole_lines": lines, "digest": last.digest}
-                self._marks[mark.file] = mark._replace(**resume) if last.whole_bytes else Mark(*mark[:3])
+                resume = (last.whole_bytes, lines, last.digest) if last.whole_bytes else (0, 0, "")
+                self._marks[mark.file] = Mark(mark.file, mark.size, mark.modified_ns, *resume)
         if read_after:
             self._save(rejects, read_after)
 
