@@ -1,6 +1,7 @@
 """The command line: a thin skin over the library, which each command imports only when it runs."""
 
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -85,6 +86,8 @@ def load(paths: tuple[str, ...], store: str, settings: str | None, cluster: str 
 
     Example: misstep load traces/ --store week.misstep
     """
+    # A load makes many objects and few cycles, so the collector's frequent passes would find nothing.
+    gc.set_threshold(200_000)
     from misstep import loading
     from misstep.settings import Settings
     from misstep.store import Store

@@ -42,6 +42,11 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
     return pa.table(columns, schema=schema)
 
 
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """An empty table. ``schema.empty_table()`` would import pandas, which a load with nothing new can do without."""
+    return pa.Table.from_batches([], schema)
+
+
 def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """``values`` as one array. Unlike ``combine_chunks``, this does not copy a single chunk."""
     if isinstance(values, pa.Array):

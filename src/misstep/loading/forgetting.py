@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 
 from misstep import engine
 from misstep.loading.concluding import OVERRIDES, REMEMBERED
-from misstep.loading.grouping import DELETIONS
+from misstep.loading.grouping import DELETIONS, NO_RUNS
 from misstep.settings import Settings
 from misstep.sqltext import literal
 from misstep.store import Commit, Store, labels
 from misstep.store.folder import read_parquet
-from misstep.tables import TEXT
 
 What = Literal["run", "content"]
 Days = Annotated[float, msgspec.Meta(gt=0, lt=100_000)]
@@ -52,7 +51,7 @@ def expire(commit: Commit, settings: Settings) -> pa.Table:
     """`mark` what has outlived ``[retention]``, and return those runs."""
     retention = settings.section("retention", Retention, Retention())
     periods: dict[What, float | None] = {"run": retention.run_days, "content": retention.content_days}
-    expired = [pa.schema({"trace_id": TEXT}).empty_table()]
+    expired = [NO_RUNS]
     for what, days in periods.items():
         if days is None:
             continue

@@ -19,7 +19,7 @@ from misstep.loading.staging import Batch
 from misstep.sqltext import sql_file
 from misstep.store import Commit
 from misstep.store.folder import read_parquet
-from misstep.tables import FLAG, TEXT, TIME
+from misstep.tables import FLAG, TEXT, TIME, no_rows
 
 #: Bytes of Arrow data in a group. A worker needs several times this much memory.
 GROUP_BYTES = 80 << 20
@@ -55,7 +55,8 @@ class Group(NamedTuple):
     adoptions: pa.Table  # stray spans among them, and the run that each belongs to
 
 
-NO_GROUP = Group([], pa.schema({"trace_id": TEXT, "content_deleted": FLAG}).empty_table(), _ADOPTIONS.empty_table())
+NO_RUNS = no_rows(pa.schema({"trace_id": TEXT}))
+NO_GROUP = Group([], no_rows(pa.schema({"trace_id": TEXT, "content_deleted": FLAG})), no_rows(_ADOPTIONS))
 
 
 def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection) -> list[Group]:

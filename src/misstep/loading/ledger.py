@@ -29,22 +29,20 @@ class Ledger:
 
     def unread(self, files: Sequence[Path], settings: Settings, redactor: Redactor) -> list[Piece]:
         """The pieces of ``files`` that the store has not seen."""
-        paths = pa.array([os.fsencode(file).decode(errors="replace") for file in files], TEXT)
-        found = []
-        for file, name in zip(files, redactor.texts(paths).to_pylist(), strict=True):
+        sources = {}
+        for file in files:
             try:
-                source = with_news(file, self._marks)
+                if not file.is_file():
+                    self._summary.skipped[redactor.text(_shown(file))] = "it is not a regular file"
+                elif source := with_news(file, self._marks):
+                    sources[file], self._before[file] = source, source.mark
+                else:
+                    self._summary.unchanged += 1
             except OSError as error:
-                self._summary.skipped[name] = f"it cannot be read ({error.strerror})"
-                continue
-            if not file.is_file():
-                self._summary.skipped[name] = "it is not a regular file"
-            elif source is None:
-                self._summary.unchanged += 1
-            else:
-                self._before[file] = source.mark
-                found += staging.pieces(source, name, settings)
-        return found
+                self._summary.skipped[redactor.text(_shown(file))] = f"it cannot be read ({error.strerror})"
+        names = redactor.texts(pa.array(map(_shown, sources), TEXT)).to_pylist() if sources else []
+        named = zip(sources.values(), names, strict=True)
+        return [piece for source, name in named for piece in staging.pieces(source, name, settings)]
 
     def record(self, results: Iterable[tuple[Piece, PieceReport]]) -> None:
         """Note what became of each piece. The pieces of a file come in order."""
@@ -80,3 +78,7 @@ class Ledger:
         rows += [dict(zip(REJECTS.names, reject, strict=True)) for reject in rejects]
         self._commit.replace("rejects", pa.Table.from_pylist(rows, REJECTS.schema))
         self._commit.replace("sources", pa.Table.from_pylist([m._asdict() for m in self._marks.values()], MARKS))
+
+
+def _shown(file: Path) -> str:
+    return os.fsencode(file).decode(errors="replace")

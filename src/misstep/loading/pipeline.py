@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from misstep import engine
 from misstep.errors import LoadError, StoreError
 from misstep.loading import concluding, forgetting, grouping, segments, staging
+from misstep.loading.grouping import NO_RUNS
 from misstep.loading.ledger import Ledger
 from misstep.loading.sources import find_files
 from misstep.loading.summary import LoadSummary, skipped_lines
@@ -22,11 +23,9 @@ from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.store import Commit, Store
 from misstep.store.folder import new_id
-from misstep.tables import TEXT
 
 #: Raise this when a change to stage 2 makes its tables differ from those in stores that already exist.
 _RULES_VERSION = 1
-NO_RUNS = pa.schema({"trace_id": TEXT}).empty_table()
 
 
 def load(

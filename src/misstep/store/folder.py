@@ -26,6 +26,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from misstep.errors import StoreError
+from misstep.tables import no_rows
 
 FORMAT = 1
 _MARKER, _MANIFEST, _LOCK, _WORK = "misstep-store.txt", "manifest.json", ".lock", "work"
@@ -198,7 +199,7 @@ class Commit:
         return pending if pending.exists() else self.store.file(table, file_id)
 
     def read(self, table: str, schema: pa.Schema) -> pa.Table:
-        return pa.concat_tables([schema.empty_table(), *map(read_parquet, self.files(table))])
+        return pa.concat_tables([no_rows(schema), *map(read_parquet, self.files(table))])
 
     def replace(self, table: str, rows: pa.Table) -> None:
         file_id = new_id()
