@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.conventions.arrays import among, known
-from misstep.loading.folding_tree import NONE, Tree, ancestry, look_up
+from misstep.loading.folding.tree import NONE, Tree, ancestry, look_up
 from misstep.tables import USAGE, with_columns
 
 #: A recorded total may have been rounded down by this much.

@@ -1,4 +1,4 @@
-"""One call, one span: what makes ``count(*)`` and ``sum()`` over spans right.
+"""One span for each call, however often it was recorded.
 
 Instrumentation comes in layers, so one call is often recorded several times::
 
@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from misstep.conventions.arrays import among, known, mask, replace
 from misstep.engine import query
-from misstep.loading.folding_messages import fill_from_events, fill_tools_from_messages
-from misstep.loading.folding_totals import without_totals
-from misstep.loading.folding_tree import NONE, Tree
+from misstep.loading.folding.messages import fill_from_events, fill_tools_from_messages
+from misstep.loading.folding.totals import without_totals
+from misstep.loading.folding.tree import NONE, Tree
 from misstep.sqltext import sql_file
 from misstep.tables import USAGE, whole, with_columns
 
@@ -45,8 +45,8 @@ def fold(spans: pa.Table, events: pa.Table, con: duckdb.DuckDBPyConnection) -> t
 
 def adoptions(con: duckdb.DuckDBPyConnection) -> pa.Table:
     """The model spans in the view ``candidates`` that are another run's call, recorded as a trace of their own."""
-    twins = sql_file(__package__, "folding_twins.sql")
-    return query(con, sql_file(__package__, "folding_strays.sql").replace("{twins}", twins))
+    twins = sql_file(__package__, "twins.sql")
+    return query(con, sql_file(__package__, "strays.sql").replace("{twins}", twins))
 
 
 def _wrappers(spans: pa.Table, kinds: pa.Array, tree: Tree, con: duckdb.DuckDBPyConnection) -> np.ndarray:
@@ -79,7 +79,7 @@ def _twins(
     asked = np.isin(scopes, scopes[1:][overlaps])
     places = {"row": rows[asked], "scope": scopes[asked], "may_move": np.ones(asked.sum(), bool)}
     calls = with_columns(spans.select(_NARROW).take(rows[asked]), **places)
-    twins = query(con, sql_file(__package__, "folding_twins.sql"), calls=calls)
+    twins = query(con, sql_file(__package__, "twins.sql"), calls=calls)
     return twins["inner_row"].to_numpy(), twins["outer_row"].to_numpy()
 
 
