@@ -126,9 +126,10 @@ def show(bench: "Workbench", trace_id: str, format_: str) -> None:
 
     Example: misstep show 54ab9493 --store week.misstep
     """
-    from misstep.analyses import run, run_text
+    from misstep.analyses import run
+    from misstep.analyses.run import text
 
-    write = {"tree": run_text.as_text, "story": run_text.as_story, "markdown": run_text.as_markdown}[format_]
+    write = {"tree": text.as_text, "story": text.as_story, "markdown": text.as_markdown}[format_]
     click.echo(write(run.read_run(bench, trace_id), max_rows=None))
 
 

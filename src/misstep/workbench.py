@@ -19,7 +19,6 @@ from misstep.analyses import (
     overview,
     rates,
     repeats,
-    review_notes,
     search,
     spending,
 )
@@ -100,8 +99,8 @@ class Workbench(Selection):
     agreement = reviews.agreement
     corrected_shares = reviews.corrected_shares
     export_labels = reviews.export_labels
-    group_notes = review_notes.group_notes
-    categorise = review_notes.categorise
+    group_notes = reviews.group_notes
+    categorise = reviews.categorise
 
     def __len__(self) -> int:
         return self.rows("select count(*) from traces")[0][0]

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 import misstep
-from misstep.analyses.review import agreement, corrected_shares, export_labels, review_queue
-from misstep.analyses.review_notes import categorise, group_notes
+from misstep.analyses.review import agreement, categorise, corrected_shares, export_labels, group_notes, review_queue
 from misstep.errors import QueryError
 
 # From data/README.md.

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from misstep.analyses.run_comparison import Field, side_by_side
+from misstep.analyses.run.comparison import Field, side_by_side
 from misstep.errors import QueryError
 from misstep.widgets.comparison import Comparison
 

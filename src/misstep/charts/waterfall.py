@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.analyses import display, run_content, run_story
-from misstep.analyses.run import Run
-from misstep.analyses.run_tree import Step
+from misstep.analyses import display
+from misstep.analyses.run import Run, content, story
+from misstep.analyses.run.tree import Step
 from misstep.charts import theme
 from misstep.printing import harmless
 
@@ -79,12 +79,12 @@ def _templates() -> "jinja2.Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(content=run_content, story=run_story)
+    templates.globals.update(content=content, story=story)
     templates.filters.update(
-        category=run_content.category_title,
-        line=run_content.one_line,
-        words=run_content.words,
-        duration=run_content.duration,
+        category=content.category_title,
+        line=content.one_line,
+        words=content.words,
+        duration=content.duration,
         counted=display.counted,
     )
     return templates

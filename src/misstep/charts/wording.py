@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from misstep.analyses import display, run_content
+from misstep.analyses import display
+from misstep.analyses.run import content
 from misstep.diagnosis.taxonomy import describe
 
 UNKNOWN = "–"
@@ -16,7 +17,7 @@ def missing(value: Any) -> bool:
 
 def name(value: Any) -> str:
     """A value that runs were grouped by."""
-    return "(none)" if missing(value) else run_content.one_line(str(value))
+    return "(none)" if missing(value) else content.one_line(str(value))
 
 
 def category(value: str) -> str:
@@ -41,7 +42,7 @@ def points(change: float) -> str:
 
 
 def duration(ms: float) -> str:
-    return UNKNOWN if missing(ms) else run_content.duration(ms)
+    return UNKNOWN if missing(ms) else content.duration(ms)
 
 
 def dollars(amount: float) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from misstep.analyses.run_text import as_markdown, code
+from misstep.analyses.run.text import as_markdown, code
 from misstep.charts.parts import Card, Figure, Gauge, Remark, Strip, Table, Text
 from misstep.printing import harmless
 from misstep.report.contents import EXAMPLE_ROWS, Report

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import traitlets
 
-from misstep.analyses import review, review_notes
+from misstep.analyses import review
 from misstep.charts.waterfall import render
 from misstep.store import Selection
 from misstep.widgets.waterfall import Waterfall
@@ -177,7 +177,7 @@ class Review(Waterfall):
 
     def _on_categorise(self, fields: dict[str, str]) -> None:
         chosen = [trace_id for name, trace_id in fields.items() if name.startswith("run")]
-        changed = review_notes.categorise(self.bench, chosen, fields["category"])
+        changed = review.categorise(self.bench, chosen, fields["category"])
         self._saves += [changed] if changed else []
         for trace_id in changed:
             self._relabelled(trace_id)
@@ -210,7 +210,7 @@ class Review(Waterfall):
             agreed, shares = review.agreement(self.bench), review.corrected_shares(self.bench)
             return _part("agreement", agreed.to_dict("records"), shares.to_dict("records"))
         if self.tab == "notes":
-            return _part("notes", review_notes.group_notes(self.bench).to_dict("records"))
+            return _part("notes", review.group_notes(self.bench).to_dict("records"))
         return _part("empty", self.queue)
 
     def _still(self) -> dict[str, str]:

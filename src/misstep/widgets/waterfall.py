@@ -9,9 +9,9 @@ import traitlets
 
 from misstep.analyses import search
 from misstep.analyses.run import example_run, read_run, read_verdict
-from misstep.analyses.run_content import category_named
-from misstep.analyses.run_text import as_markdown, as_story, as_text
-from misstep.analyses.run_tree import Step
+from misstep.analyses.run.content import category_named
+from misstep.analyses.run.text import as_markdown, as_story, as_text
+from misstep.analyses.run.tree import Step
 from misstep.charts.waterfall import Axis, as_html, render
 from misstep.diagnosis import taxonomy
 from misstep.errors import QueryError

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from misstep.analyses.run import Row, Run
-from misstep.analyses.run_tree import Step
+from misstep.analyses.run.reading import Row, Run
+from misstep.analyses.run.tree import Step
 from misstep.diagnosis import taxonomy
 from misstep.messages import Message, decode_if_json, parse_messages
 

@@ -1,4 +1,4 @@
-"""Reviewing runs by hand: what to look at, how well the rules agree, and the shares that the labels imply."""
+"""Which runs to label, how well the rules agree with the labels, and the shares that the labels imply."""
 
 import os
 from pathlib import Path
@@ -46,7 +46,7 @@ def review_queue(bench: Selection, queue: str = "sample", *, size: int = 50, see
     if size < 1:
         raise QueryError(f"A queue holds at least one run, not {size}.")
     source = bench if queue in QUEUES else bench.where(queue)
-    query = sql_file(__package__, "review_queue.sql").format(condition=QUEUES.get(queue, "true"))
+    query = sql_file(__package__, "queue.sql").format(condition=QUEUES.get(queue, "true"))
     return source.sql(query, {"sampled": is_random(bench, queue), "seed": str(seed), "size": size})
 
 
@@ -58,7 +58,7 @@ def agreement(bench: Selection) -> "pd.DataFrame":
         ``low`` and ``high``, and Cohen's ``kappa``. Only the sampled rows speak for the runs that nobody read.
         An aspect counts where the label states it; layer, category and step, where the rules also saw a failure.
     """
-    table = bench.sql(sql_file(__package__, "review_agreement.sql"))
+    table = bench.sql(sql_file(__package__, "agreement.sql"))
     low, high = wilson(table["agreed"], table["n"])
     table.insert(5, "low", low)
     table.insert(6, "high", high)
@@ -87,7 +87,7 @@ def corrected_shares(bench: Selection, by: str = "category") -> "pd.DataFrame":
 
     predicted: dict[tuple[str, ...] | None, float] = {}
     sample = []
-    for said, weight, checked in bench.rows(sql_file(__package__, "review_shares.sql")):
+    for said, weight, checked in bench.rows(sql_file(__package__, "shares.sql")):
         predicted[cause(said)] = predicted.get(cause(said), 0) + weight
         sample += [correction.Checked(cause(said), cause(row["cause"]), row["weight"]) for row in checked or ()]
 
@@ -114,7 +114,7 @@ def export_labels(bench: Selection, path: str | os.PathLike[str]) -> Path:
     In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
     """
     file = Path(path).expanduser()
-    table = bench.sql(sql_file(__package__, "review_export.sql"))
+    table = bench.sql(sql_file(__package__, "export.sql"))
     try:
         match file.suffix.lower():
             case ".csv":

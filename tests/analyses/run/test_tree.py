@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.analyses.run_tree import Step, arrange
+from misstep.analyses.run.tree import Step, arrange
 
 
 def steps(*specs):

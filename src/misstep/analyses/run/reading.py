@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.analyses.divergence import divergences
-from misstep.analyses.run_tree import Clock, Step, arrange, clock_of
+from misstep.analyses.run.tree import Clock, Step, arrange, clock_of
 from misstep.errors import QueryError
 from misstep.sqltext import literal, sql_file
 from misstep.store import Selection
@@ -158,7 +158,7 @@ def read_run(bench: Selection, trace_id: str | None = None) -> Run:
     trace_id = example_run(bench) if trace_id is None else bench.resolve(trace_id)
     whole = bench.everything
     spans = whole.arrow("select * from spans where trace_id = ? order by position", [trace_id])
-    outline = whole.rows(sql_file(__package__, "run_outline.sql"), tables={"run_spans": spans})
+    outline = whole.rows(sql_file(__package__, "outline.sql"), tables={"run_spans": spans})
     steps = arrange([Step(position, *row) for position, row in enumerate(outline)])
 
     def by_span(table: str, order: str) -> dict[str, list[Row]]:
@@ -187,7 +187,7 @@ def read_verdict(bench: Selection, trace_id: str) -> Verdict:
 
 def example_run(bench: Selection) -> str:
     """A run worth opening first: a confidently diagnosed failure with a passing run of its task, else any run."""
-    if found := bench.rows(sql_file(__package__, "run_example.sql")):
+    if found := bench.rows(sql_file(__package__, "example.sql")):
         return found[0][0]
     raise QueryError("There is no run to show: the selection is empty.")
 

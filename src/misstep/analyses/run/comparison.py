@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from misstep.analyses.divergence import alignment
-from misstep.analyses.run import Row, Run, read_run
-from misstep.analyses.run_content import compact, decoded
+from misstep.analyses.run.content import compact, decoded
+from misstep.analyses.run.reading import Row, Run, read_run
 from misstep.store import Selection
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from misstep.analyses.run_content import category_named
+from misstep.analyses.run.content import category_named
 from misstep.errors import QueryError
 from misstep.store import Selection
 

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from misstep.analyses.display import counted
-from misstep.analyses.run import Run
-from misstep.analyses.run_content import duration, gist, one_line, opening_request, words
-from misstep.analyses.run_tree import Step
+from misstep.analyses.run.content import duration, gist, one_line, opening_request, words
+from misstep.analyses.run.reading import Run
+from misstep.analyses.run.tree import Step
 
 QUOTE_LENGTH = 600
 #: From this many steps on, reading every reply to see whether the model spoke would take too long.

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep.analyses.run import example_run, read_run
-from misstep.analyses.run_content import brief, duration, passages, window
-from misstep.analyses.run_text import as_markdown, as_story, as_text
+from misstep.analyses.run.content import brief, duration, passages, window
+from misstep.analyses.run.text import as_markdown, as_story, as_text
 from misstep.charts.waterfall import Axis, as_html
 from misstep.errors import QueryError
 from tests import awkward_runs

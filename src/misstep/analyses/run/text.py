@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from misstep.analyses.display import counted
-from misstep.analyses.run import Run
-from misstep.analyses.run_content import (
+from misstep.analyses.run.content import (
     CLOCK_NOTES,
     OUTCOME_SOURCES,
     cause_title,
@@ -18,8 +17,9 @@ from misstep.analyses.run_content import (
     remarks,
     run_facts,
 )
-from misstep.analyses.run_story import ending, moments
-from misstep.analyses.run_tree import Step
+from misstep.analyses.run.reading import Run
+from misstep.analyses.run.story import ending, moments
+from misstep.analyses.run.tree import Step
 from misstep.printing import harmless
 
 BAR_WIDTH = 16
