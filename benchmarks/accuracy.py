@@ -56,7 +56,8 @@ def simulated(domain: str, runs: int, seed: int = 0) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         truth = write_week(folder, runs=runs, seed=seed, domain=domain)
         return misstep.load(folder).sql(
-            """select trace_id, truth.outcome as true_outcome, traces.outcome, truth.disputed as true_disputed, traces.disputed,
+            """select trace_id, truth.outcome as true_outcome, traces.outcome,
+                truth.disputed as true_disputed, traces.disputed,
                 truth.layer as true_layer, truth.category as true_category, failures.layer, failures.category,
                 truth.span_id as true_span_id, failures.span_id, coalesce(confidence, 0) as confidence, evidence,
                 coalesce(truth.layer = failures.layer, false) as layer_right,
@@ -84,9 +85,11 @@ def retail(shared: Path, *, alone: bool) -> pd.DataFrame:
         labels = pd.DataFrame(csv.DictReader(file))[["task_id", "root_step", "layer"]]
     sources = [folder / "runs" / "gpt-4o.json.gz"] if alone else [folder / "runs", folder / "extra_passes"]
     return misstep.load(sources).sql(
-        """select task_id, root_step::int as root_step, message_index, coalesce(abs(message_index - root_step::int), 99) as off_by,
+        """select task_id, root_step::int as root_step, message_index,
+            coalesce(abs(message_index - root_step::int), 99) as off_by,
             answers.layer = failures.layer as layer_right, category, confidence, evidence
-        from answers join traces using (task_id) join failures using (trace_id) left join spans using (trace_id, span_id)
+        from answers join traces using (task_id) join failures using (trace_id)
+        left join spans using (trace_id, span_id)
         where source_file like '%gpt-4o.json.gz' order by task_id""",
         tables={"answers": labels},
     )
@@ -113,12 +116,10 @@ def report_simulated(options: argparse.Namespace) -> None:
     for domain in options.domains:
         runs = simulated(domain, options.runs, options.seed)
         failed = runs[runs["true_outcome"] == "failure"]
-        right = failed["layer_right"] & failed["span_right"]
+        right, disputed = failed["layer_right"] & failed["span_right"], runs["disputed"]
         print(f"Simulated, {domain}: outcome {share(runs['outcome'] == runs['true_outcome'])}")
         print(f"  layer {share(failed['layer_right'])}, span {share(failed['span_right'])}")
-        print(
-            f"  disputed {share(runs[runs['true_disputed']]['disputed'])}, wrongly {share(runs[~runs['true_disputed']]['disputed'])}"
-        )
+        print(f"  disputed {share(disputed[runs['true_disputed']])}, wrongly {share(disputed[~runs['true_disputed']])}")
         for band, (low, high) in BANDS.items():
             print(f"  confidence {band}: both right in {share(right[failed['confidence'].between(low, high, 'left')])}")
         if options.misses:

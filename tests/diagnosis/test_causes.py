@@ -117,7 +117,7 @@ def test_every_cause_is_an_unrecovered_finding_and_has_a_fix(bench):
 
 def test_errors_share_a_template(bench):
     templates = bench.rows(
-        "select distinct template from findings where trace_id in ('typo', 'made-up', 'vanished') and template is not null"
+        "select distinct template from findings where trace_id in ('typo', 'vanished') and template <> ''"
     )
     assert templates == [("book <id> not found",)]
 

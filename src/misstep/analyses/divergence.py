@@ -82,7 +82,8 @@ def transitions(bench: Selection) -> "pd.DataFrame":
     table = bench.sql(sql_file(__package__, "divergence_transitions.sql").replace("$moves", moves))
     one_line = " ".join(line.strip() for line in moves.splitlines() if not line.startswith("--"))
     table["slice"] = [
-        f"trace_id in (select trace_id from ({one_line}) where last_good = {literal(good)} and first_bad = {literal(bad)})"
+        f"trace_id in (select trace_id from ({one_line})"
+        f" where last_good = {literal(good)} and first_bad = {literal(bad)})"
         for good, bad in zip(table["last_good"], table["first_bad"], strict=True)
     ]
     return table

@@ -122,7 +122,7 @@ def closest(run: Run, standard: Standard) -> Alignment:
 def compare(run: Run, passing: Standard | None, expected: Standard | None) -> Alignment | None:
     """The most telling alignment. Expected actions settle which changes were due; passing runs show the rest."""
     if expected is None:
-        return passing and closest(run, passing)
+        return closest(run, passing) if passing else None
     due = closest(run, expected)
     if passing is None or passing.sort != SAME_TASK:
         return due

@@ -111,7 +111,9 @@ def _reason(con: duckdb.DuckDBPyConnection, ask: Ask, redactor: Redactor) -> pa.
     if con.sql("from duckdb_views() where schema_name = 'previous' and view_name = 'reasonings'").fetchall():
         kept = conform(ask("from previous.reasonings semi join keyed using (key)"), _REASONINGS)
     new = ask(
-        "from keyed anti join kept using (key) qualify trace_id = min(trace_id) over (partition by key) order by digest, trace_id",
+        """from keyed anti join kept using (key)
+        qualify trace_id = min(trace_id) over (partition by key)
+        order by digest, trace_id""",
         kept=kept,
     )
     facts = zip(*(new[name].to_pylist() for name in ("key", "signs", "verdict", "ended_normally")), strict=True)

@@ -106,7 +106,13 @@ def _select(rule: Rule, con: duckdb.DuckDBPyConnection) -> pa.Table:
     if missing := {"trace_id", "span_id"} - set(rows.column_names):
         raise ValueError(f"the query must select {' and '.join(sorted(missing))}")
     evidence = rule.evidence or f"The detector for {rule.category} matched."
-    defaults = {"category": rule.category, "evidence": evidence, "layer": layer, "fix": rule.fix, "recovered": False}
+    defaults: dict[str, Any] = {
+        "category": rule.category,
+        "evidence": evidence,
+        "layer": layer,
+        "fix": rule.fix,
+        "recovered": False,
+    }
     defaults |= {"confidence": rule.confidence, "fatal": rule.fails_run}
     chosen = ("trace_id", "span_id", "evidence", "recovered")
     columns = [
@@ -148,8 +154,10 @@ def _imported(name: str, settings: Settings) -> Detector:
 
 
 def _call(functions: Sequence[Detector], con: duckdb.DuckDBPyConnection) -> pa.Table:
-    steps = """select trace_id, span_id, position, kind, coalesce(tool, name, kind), status is not distinct from 'error',
-        input, output, version, try_cast(attributes ->> '/tool.side_effect' as boolean), error_message, attributes from spans"""
+    steps = """
+        select trace_id, span_id, position, kind, coalesce(tool, name, kind), status is not distinct from 'error',
+            input, output, version, try_cast(attributes ->> '/tool.side_effect' as boolean), error_message, attributes
+        from spans"""
     rows: list[dict[str, Any]] = []
     for run in Runs(query(con, steps)).values():
         for function in functions:

@@ -5,6 +5,7 @@ without sorting and text is shared rather than copied, and whatever is read from
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import duckdb
 import numpy as np
@@ -16,7 +17,7 @@ from misstep.engine import query
 from misstep.sqltext import sql_file
 from misstep.tables import TEXT, with_columns
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 _AS_RECORDED = (
     "trace_id", "span_id", "parent_id", "position", "kind", "duration_ms", "version", "tool_call_id",
@@ -51,7 +52,7 @@ class Frames:
         return self.steps.select(columns).take(self.landmarks[landmark])
 
     def answers(self) -> pa.Table:
-        """One row per run that ended on a reply whose text was recorded. ``changed`` says that it did more than read."""
+        """One row per run that ended on a reply whose text was recorded. ``changed``: it did more than read."""
         marks = self.landmarks
         replies = with_columns(self.at("last_reply", "run", "row", "output"), changed=marks["last_change"].is_valid())
         is_final = pc.greater(marks["last_reply"], pc.fill_null(marks["last_call"], -1))
@@ -195,8 +196,8 @@ def _neighbours(run: np.ndarray, tools: pa.DictionaryArray, failed: np.ndarray) 
     """How each call stands to the others of its run.
 
     ``times`` counts the run's calls of this tool, and ``retry`` says that the last of them before this one failed.
-    ``previous`` is the last tool that succeeded. ``first_use``, ``first_success`` and ``new_move`` mark the first call of
-    the tool, its first success, and its first call after that previous tool.
+    ``previous`` is the last tool that succeeded. ``first_use``, ``first_success`` and ``new_move`` mark the first
+    call of the tool, its first success, and its first call after that previous tool.
     """
     tool, count, place = tools.indices.to_numpy().astype(np.int64), len(tools.dictionary), np.arange(len(run))
     use = run * count + tool

@@ -38,7 +38,7 @@ Habits = dict[str, Habit]
 
 
 def learn(tasks: Iterable[Sequence[Run]]) -> Habits:
-    """The habits shown by passing runs, given task by task. A run that stands for several identical ones comes twice."""
+    """The habits shown by passing runs, given task by task. A run that has identical twins comes twice."""
     # Each tally maps (tool, field) to one answer per task: did its runs differ?
     presence, arguments, results = (defaultdict[tuple[str, str], list[bool]](list) for _ in range(3))
     singles: dict[str | None, Run] = {}

@@ -61,14 +61,14 @@ def asked_for(
         right = _names(run, turn.position, wanted)
         chosen, right = [names - right for names in chosen], right.difference(*chosen)
         text = " ".join([turn.text, *hidden(turn.text)]) if is_redacted else turn.text
-        if named := _singled_out(text, chosen, right):
-            # A simulated user who only repeats their script has not gone astray.
-            if not (named <= script and not right & script):
-                offer = [reply.text for reply in run.replies if reply.position < turn.position][-1:]
-                is_echo = any(_singled_out(said, chosen, right) and not _found(said, right) for said in offer)
-                choices.append((len(named), turn.position, is_echo and bool(used), turn))
+        named = _singled_out(text, chosen, right)
+        # A simulated user who only repeats their script has not gone astray.
+        if named and not (named <= script and not right & script):
+            offer = [reply.text for reply in run.replies if reply.position < turn.position][-1:]
+            is_echo = any(_singled_out(said, chosen, right) and not _found(said, right) for said in offer)
+            choices.append((len(named), turn.position, is_echo and bool(used), turn))
     # Agreeing to the only thing that the agent offered is not asking for it.
-    return None if all(is_echo for _, _, is_echo, _ in choices) else max(choices)[-1]
+    return None if all(is_echo for _, _, is_echo, _ in choices) else max(choices, key=lambda choice: choice[:2])[-1]
 
 
 def described_instead(run: Run, step: Step, chosen: str, options: Iterable[str]) -> tuple[str, str] | None:
@@ -119,7 +119,7 @@ def _results_holding(run: Run, before: int, value: str) -> Iterator[Step]:
 
 
 def _records(result: Any, value: str) -> Iterator[dict[str, Any]]:
-    """The entries of a list or map in ``result`` that ``value`` identifies: the options that were there to choose from."""
+    """The entries of a list or map in ``result`` that ``value`` identifies: options to choose from."""
     pending = list(result.values()) if isinstance(result, dict) else [result]
     for node in pending:
         if isinstance(node, dict):

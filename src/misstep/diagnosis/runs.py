@@ -150,7 +150,7 @@ class Run:
 
 
 def expected_calls(expectation: Any) -> list[Step] | None:
-    """A grader's ``expected_actions`` as calls, or None if it recorded none. An empty list expects nothing to be done."""
+    """A grader's ``expected_actions`` as calls, or None if it recorded none. An empty list expects no change."""
     actions = expectation.get("expected_actions") if isinstance(expectation, dict) else None
     if not isinstance(actions, list):
         return None

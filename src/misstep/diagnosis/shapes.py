@@ -13,7 +13,7 @@ _DEPARTURES = pa.schema(dict.fromkeys(("suite", "tool", "shape", "evidence"), TE
 
 
 def departures(kinds: pa.Table) -> pa.Table:
-    """Of the rows of ``result_kinds.sql``, those that lack a field which nearly all passing results have, or retype it."""
+    """Of the rows of ``result_kinds.sql``, those that lack or retype a field that nearly all passing results have."""
     tools = itertools.groupby(kinds.to_pylist(), key=lambda row: (row["suite"], row["tool"]))
     return pa.Table.from_pylist([row for _, rows in tools for row in _departing(list(rows))], _DEPARTURES)
 
@@ -41,7 +41,7 @@ def _departing(rows: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
         elif retyped:
             field = retyped[0]
             yield row | {
-                "evidence": f"{row['tool']} returned {_listed([field])} as {shape[field]}; it is usually {usual[field]}."
+                "evidence": f"{row['tool']} returned {_listed([field])} as {shape[field]}, not as {usual[field]}."
             }
 
 

@@ -162,7 +162,7 @@ class Standard:
     @cached_property
     def _prose(self) -> set[tuple[str, str]]:
         """Fields that hold sentences. A search's query counts, however short."""
-        found = defaultdict(bool)
+        found: dict[tuple[str, str], bool] = defaultdict(bool)
         for call in self._runs[0].successes:
             for field, members in values.fields(call.input).items():
                 is_query = call.role == "read" and field in ("", "q", "query") and " " in str(members[0])

@@ -5,8 +5,9 @@ import re
 
 import pyarrow.compute as pc
 
+from misstep.diagnosis import values
 from misstep.diagnosis.frames import Column, Frames, each
-from misstep.messages import parse_messages
+from misstep.messages import parse_messages, read_messages
 from misstep.readers.transcript import ROOT as CHAT_ROOT
 
 #: A whole message that asks for nothing. The syntax is common to Python and Arrow.
@@ -19,8 +20,18 @@ _PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[!-~]*(\d|\w[-_/@.]\w)[!-~]*"
 
 def latest_request(text: str | None) -> str | None:
     """The user's last words in a prompt: the request that the run set out to serve."""
-    said = (message.text for message in reversed(parse_messages(text, "user")) if message.role == "user")
-    return next((text for text in said if len(text) >= 60 or not re.fullmatch(_GREETING, text)), None)
+    prompt = values.decode(text)
+    if isinstance(prompt, dict) and isinstance(prompt.get("messages"), list):
+        prompt = prompt["messages"]
+    # A prompt may hold a long history, of which only the end need be read.
+    is_history = isinstance(prompt, list) and all(isinstance(item, dict) and "role" in item for item in prompt)
+    pieces = (
+        (read_messages(item, "user") for item in reversed(prompt))
+        if is_history
+        else iter([parse_messages(text, "user")])
+    )
+    said = (message.text for piece in pieces for message in reversed(piece) if message.role == "user")
+    return next((words for words in said if len(words) >= 60 or not re.fullmatch(_GREETING, words)), None)
 
 
 def opening_requests(frames: Frames, wanted: Column) -> Column:

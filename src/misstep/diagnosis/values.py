@@ -26,7 +26,7 @@ def decode(text: str | None) -> Any:
 
 @functools.lru_cache(maxsize=4096)
 def fields(text: str | None) -> Fields:
-    """The fields of a recorded text. One that is not an object has the single field ``""``. Do not change the result."""
+    """The fields of a recorded text. If it is no object, it is the field ``""``. Do not change the result."""
     found: dict[str, list[Scalar]] = {}
     pending = [] if text is None else [("", decode(text))]
     for path, value in pending:

@@ -18,11 +18,8 @@ _WRITES = """accept activate add adjust append apply approve archive assign atta
     roll rollback rotate save scale schedule sell set ship start stop submit subscribe suspend terminate transfer
     unlock unsubscribe update upgrade upload upsert void withdraw write"""
 _MESSAGES = "alert email notify reply respond send sms"
-_ROLES: dict[str, Role] = (
-    dict.fromkeys(_READS.split(), "read")
-    | dict.fromkeys(_WRITES.split(), "write")
-    | dict.fromkeys(_MESSAGES.split(), "message")
-)
+_VERBS: dict[Role, str] = {"read": _READS, "write": _WRITES, "message": _MESSAGES}
+_ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
 _HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|live agent)s?\b")
 _DECLINES = re.compile(
     r"(?i)unfortunately|unable|cannot|\b(I|we) (can.t|could ?n.?.t)|not (be )?(possible|able|allowed)|无法|没有办"
@@ -104,22 +101,25 @@ _ERRORS = {
     "request_denied": r"guardrail|tripwire|(denied|rejected|blocked) by|approval (was )?(denied|rejected)"
     r"|user (denied|rejected|doesn t want)",
     "unknown_tool": r"(unknown|no such|invalid|unrecogni[sz]ed|undefined) (tool|function|action)\b|not a valid tool"
-    r"|\b(tool|function) (?!error|call|execution|fail|result)(\w+ ){0,4}(not found|does not exist|not (defined|registered))",
+    r"|\b(tool|function) (?!error|call|execution|fail|result)(\w+ ){0,4}"
+    r"(not found|does not exist|not (defined|registered))",
     "page_changed": r"no such element|stale element|element (\w+ ){0,6}not (found|visible|attached|interactable)"
     r"|selector|locator|(page|layout) (has )?changed",
     "rate_limit": r"http 429|rate ?limit|too many requests|throttl|resource exhausted|quota|限流",
     "state_conflict": r"http (409|412|423)|conflict|concurrent|deadlock|version mismatch|\betag|precondition failed"
-    r"|(modified|changed|updated|taken) (by (another|someone)|since)|(held|locked) by|in progress|no longer|has changed|has been modified|is locked|冲突",
+    r"|(modified|changed|updated|taken) (by (another|someone)|since)|(held|locked) by|in progress"
+    r"|no longer|has changed|has been modified|is locked|冲突",
     "timeout": r"http (408|504)|time ?out|timed out|deadline|etimedout|超时",
     "missing_dependency": r"module not found|no module named|import error|cannot find module|command not found"
     r"|not installed|dependency|shared (library|object)|no space left|disk (is )?full|executable .*not found"
     r"|environment variable|not configured|(image|package|binary|library) (\w+ ){0,4}(not found|missing)",
     "stale_data": r"\bstale\b|out ?dated|out of date",
     "not_authorised": r"http 40[13]|unauthori[sz]ed|not authori[sz]ed|forbidden|permission|access (is )?denied"
-    r"|unauthenticated|authentication|not (authenticated|entitled)|insufficient (scope|privilege|role|access)|cannot access|\brbac\b|not (permitted|allowed) to access|无权|权限",
-    "outage": r"http 5\d\d|(service|server|backend|temporarily|upstream) (is )?(unavailable|down)|^unavailable|overloaded"
-    r"|internal (server )?error|bad gateway|connection ?(error|refused|reset|closed|aborted)|connect error|econn"
-    r"|unreachable|network|broken pipe|no healthy|\bdns\b|服务不可用",
+    r"|unauthenticated|authentication|not (authenticated|entitled)|insufficient (scope|privilege|role|access)"
+    r"|cannot access|\brbac\b|not (permitted|allowed) to access|无权|权限",
+    "outage": r"http 5\d\d|(service|server|backend|temporarily|upstream) (is )?(unavailable|down)|^unavailable"
+    r"|overloaded|internal (server )?error|bad gateway|connection ?(error|refused|reset|closed|aborted)"
+    r"|connect error|econn|unreachable|network|broken pipe|no healthy|\bdns\b|服务不可用",
     "truncated_result": r"truncated|incomplete read|unexpected (end of|eof)|unterminated string",
     "schema_changed": r"schema (has )?(changed|mismatch)|(response|result|output) (schema|validation|format)"
     r"|unexpected (response|schema)|deprecated|renamed",
