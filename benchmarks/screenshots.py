@@ -54,7 +54,7 @@ def main(folder, traces, scratch):
         page.wait_for_selector(".ms-waterfall")
         photograph(page, folder / "run-light.png", ".ms-db-runs", ".ms-waterfall")
 
-        page = browser.offline_page(chromium, width=1000, height=1240, scale=1.5)
+        page = browser.offline_page(chromium, width=1000, height=1165, scale=1.5)
         page.goto(bench.report(scratch / "report.html").as_uri())
         page.screenshot(path=folder / "report.png")
 

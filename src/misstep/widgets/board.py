@@ -22,6 +22,7 @@ from misstep.widgets.panel import Panel
 RUNS_A_PAGE = 8
 
 _MOST_MENUS = 5
+_SLOW_ACTIONS = {"tab", "menu", "filter", "unfilter", "zoom", "contrast", "compare"}
 _TYPED = "typed"  # the group of the mark in the filter box
 _part = functools.partial(render, "widgets/board.html")
 
@@ -94,6 +95,11 @@ class Board(Panel):
             listener(listed)
 
     # What the browser reports
+
+    def _act(self, action: str, *arguments: Any, **message: Any) -> None:
+        if action in _SLOW_ACTIONS:  # the next drawing takes this away again
+            self._regions = self._regions | {"problem": _part("busy")}
+        super()._act(action, *arguments, **message)
 
     def _on_pick(self, mark_id: str) -> None:
         mark = self._marks[mark_id]
