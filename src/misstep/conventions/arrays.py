@@ -6,14 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.tables import TEXT, whole
-
-_FALSE = pa.scalar(False)
+from misstep.tables import FLAG, TEXT, whole
 
 
 def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """Arrow booleans as a mask, null being false."""
-    return (pc.fill_null(flags, _FALSE) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+    return (pc.fill_null(flags, pa.scalar(False, FLAG)) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def known(values: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+(?:[./'-][^\W\u3400-\u9fff]+)*")
 _LONGEST_PHRASE = 8
+_COMPILING = threading.Lock()
 
 
 class Redactor:
@@ -32,7 +34,7 @@ class Redactor:
     def __init__(self, key: bytes, settings: Settings) -> None:
         section = settings.section("redaction", fields.RedactionSettings, fields.RedactionSettings())
         self._made_from = key, settings
-        self._scanner = _scanner(key, tuple(section.actions().items()))
+        self._actions = tuple(section.actions().items())
         self.fingerprint = Pseudonyms(key + b"\0fingerprint").digest(b"").decode()
         self.keeps_content = section.content
 
@@ -43,6 +45,11 @@ class Redactor:
 
     def __reduce__(self) -> tuple[type[Self], tuple[bytes, Settings]]:
         return type(self), self._made_from
+
+    @functools.cached_property
+    def _scanner(self) -> Scanner:
+        """Compiling the patterns takes a third of a second, which a load with nothing new need not spend."""
+        return _scanner(self._made_from[0], self._actions)
 
     def text(self, text: str) -> str:
         """Plain text or JSON, redacted. JSON stays valid, and what is not replaced stays byte for byte."""
@@ -79,7 +86,9 @@ class Redactor:
         """Raw spans or events, redacted. The ids of traces, spans and events stay, and so do file names."""
         from misstep.redaction import tables
 
-        return tables.redact_table(table, self._scanner, keep_content=self.keeps_content)
+        with _COMPILING:  # a load's threads arrive together, and would each compile their own
+            scanner = self._scanner
+        return tables.redact_table(table, scanner, keep_content=self.keeps_content)
 
     def search_terms(self, text: str) -> list[str]:
         """``text``, and everything that it may have been stored as."""

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.redaction import content
-from misstep.redaction.columns import redact_column, redact_distinct, single
+from misstep.redaction.columns import redact_column, redact_distinct
 from misstep.redaction.fields import CONTENT_ATTRIBUTES, PART_CONTENT, VERSION
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import REASONING_TYPE
-from misstep.tables import TEXT, with_columns
+from misstep.tables import TEXT, whole, with_columns
 
 _UNTOUCHED = ("trace_id", "span_id", "parent_id", "event_id", "kind", "status", "run_source_file")
 #: Besides input and output, the columns that a user's rule can name, without ``run_``. The rest hold structure.
@@ -27,17 +27,17 @@ def redact_table(table: pa.Table, scanner: Scanner, *, keep_content: bool) -> pa
         return table
     names = [column.name for column in table.schema if column.type == TEXT and column.name not in _UNTOUCHED]
     names = [name for name in names if table[name].null_count < len(table)]
-    attributes = _Attributes(single(table["attributes"]))
+    attributes = _Attributes(whole(table["attributes"]))
     attributes.redact(scanner, keep_content=keep_content)
 
     columns = {}
     for name in names:
-        original = single(table[name])
+        original = whole(table[name])
         columns[name] = redact_column(original, scanner)
         if name in _VERSIONS and columns[name] is not original:
             columns[name] = pc.if_else(pc.match_substring_regex(original, f"^{VERSION}$"), original, columns[name])
         elif name in ("input", "output") and scanner.rules.has_own:
-            columns[name] = _content_by_own_rule(name, original, columns[name], single(table["kind"]), scanner)
+            columns[name] = _content_by_own_rule(name, original, columns[name], whole(table["kind"]), scanner)
         elif name in _RULED and scanner.rules.has_own:
             columns[name] = _by_own_rule(name, original, columns[name], attributes, scanner)
         if name in content.COLUMNS and not keep_content:
