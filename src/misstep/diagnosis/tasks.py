@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from misstep.diagnosis import values
 from misstep.diagnosis.frames import Column, Frames, each
 from misstep.messages import parse_messages, read_messages
-from misstep.readers.transcript import ROOT as CHAT_ROOT
+from misstep.readers.logs.transcript import ROOT as CHAT_ROOT
 
 #: A whole message that asks for nothing. The syntax is common to Python and Arrow.
 _GREETING = (

@@ -1,22 +1,14 @@
-"""File formats: from bytes to raw spans and events. ``raw.py`` has the contract that each reader keeps."""
+"""File formats: from bytes to raw spans and events. ``raw.py`` has the contract that each reader keeps.
 
-from misstep.readers import (
-    atif,
-    chat,
-    claude_code,
-    console,
-    inspect_log,
-    jaeger,
-    langfuse,
-    langsmith,
-    mapped,
-    mlflow,
-    native,
-    openai_agents,
-    otlp,
-    phoenix,
-    tau,
-)
+The formats are in ``otel``, ``platforms`` and ``logs``, and home-made ones in ``native.py`` and ``mapped.py``.
+``containers`` and ``framing`` cut files into records. ``fields``, ``members`` and ``times`` take records apart in
+bulk, and ``values`` does so one at a time.
+"""
+
+from misstep.readers import mapped, native
+from misstep.readers.logs import atif, chat, claude_code, inspect_log, tau
+from misstep.readers.otel import console, jaeger, otlp, phoenix
+from misstep.readers.platforms import langfuse, langsmith, mlflow, openai_agents
 from misstep.readers.raw import Reader
 from misstep.readers.suggestion import suggest as advice
 from misstep.settings import Settings
@@ -29,10 +21,10 @@ def available(settings: Settings) -> list[Reader]:
 
     Some remember what they have read, so each unit of work asks for its own.
     """
-    platforms = (otlp, console, jaeger, phoenix, mlflow, langsmith, langfuse, inspect_log, atif, claude_code, tau)
+    formats = (otlp, console, jaeger, phoenix, mlflow, langsmith, langfuse, inspect_log, atif, claude_code, tau)
     own = mapped.reader(settings)
     return [
-        *(platform.READER for platform in platforms),
+        *(module.READER for module in formats),
         openai_agents.reader(),
         *([own] if own else []),
         native.READER,

@@ -16,8 +16,10 @@ import pyarrow.parquet as pq
 
 from misstep.engine import query
 from misstep.errors import LoadError
-from misstep.readers import framing, inspect_zip, otlp_proto
+from misstep.readers import framing
 from misstep.readers.framing import Block
+from misstep.readers.logs import inspect_zip
+from misstep.readers.otel import protobuf
 from misstep.sqltext import identifier
 
 _HEAD_BYTES = 256 << 10
@@ -37,7 +39,7 @@ class BinaryFormat(NamedTuple):
 
 _BINARY_FORMATS = (
     BinaryFormat(inspect_zip.sniff, inspect_zip.records),
-    BinaryFormat(otlp_proto.sniff, otlp_proto.records),
+    BinaryFormat(protobuf.sniff, protobuf.records),
 )
 
 

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from misstep.engine import query
 from misstep.errors import SettingsError
 from misstep.messages import decode_if_json
-from misstep.readers import chat, members
+from misstep.readers import members
 from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, where
+from misstep.readers.logs import chat
 from misstep.readers.native import UNREAD_TIME
 from misstep.readers.raw import Raw, Reader, Rows
 from misstep.readers.times import to_time

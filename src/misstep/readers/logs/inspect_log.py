@@ -3,8 +3,8 @@
 from typing import Any
 
 from misstep.messages import plain_text
+from misstep.readers.logs.transcript import ROOT, Span, Transcript
 from misstep.readers.raw import BadRecord, Rows, record_by_record
-from misstep.readers.transcript import ROOT, Span, Transcript
 from misstep.readers.values import digest, failure, instant, mapping, timing, verdict
 
 _KINDS = {"agent": "agent", "handoff": "agent", "subtask": "agent", "tool": "tool", "scorer": "eval"}

@@ -9,8 +9,8 @@ import duckdb
 import pyarrow as pa
 
 from misstep.messages import first, read_message
+from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Raw, Reader, Rows, record_by_record
-from misstep.readers.transcript import Transcript
 from misstep.readers.values import failure, mapping
 
 _SESSION = ("sessionId", "session_id")

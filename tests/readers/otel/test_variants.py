@@ -12,8 +12,8 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 import misstep
-from misstep.readers import otlp_proto
-from misstep.readers.otlp_values import ANY_VALUE, json_texts
+from misstep.readers.otel import protobuf
+from misstep.readers.otel.any_values import ANY_VALUE, json_texts
 
 TRACE, ROOT, MODEL = "5b8efff798038103d269b633813fc60c", "eee19b7ec3c1b174", "0ee19b7ec3c1b173"
 START_NS = 1_798_416_000_123_456_789
@@ -150,8 +150,8 @@ def test_an_integer_that_is_none_stays_text():
 
 def test_text_that_starts_with_blank_lines_is_not_protobuf():
     text = lines(request(TRACE))
-    assert not any(otlp_proto.sniff(start + text) for start in (b"", b"\n", b"\n\n\n", b"\n[\n"))
-    assert not otlp_proto.sniff(text.decode().encode("utf-32-be"))
+    assert not any(protobuf.sniff(start + text) for start in (b"", b"\n", b"\n\n\n", b"\n[\n"))
+    assert not protobuf.sniff(text.decode().encode("utf-32-be"))
 
 
 def test_phoenix_with_nested_attributes(write_jsonl):

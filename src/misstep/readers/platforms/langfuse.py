@@ -151,7 +151,7 @@ def _spans(rows: pa.Table, con: Connection) -> pa.Table:
         output=_unquoted(rows["output"], con),
         run_version=pc.coalesce(only(rows["own_version"], rows["parent_id"].is_null()), rows["release"]),
     )
-    derived = query(con, sql_file(__package__, "langfuse_spans.sql"), observations=rows)
+    derived = query(con, sql_file(__package__, "langfuse.sql"), observations=rows)
     stated = {
         "langfuse.observation.usage_details": rows["usage_details"],
         "langfuse.observation.model.parameters": rows["model_parameters"],

@@ -8,8 +8,8 @@ import duckdb
 import pyarrow as pa
 
 from misstep.messages import decode_if_json, first, is_message, read_messages
+from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Raw, Reader, Rows, as_text, record_by_record
-from misstep.readers.transcript import Transcript
 from misstep.readers.values import (
     TIMES,
     digest,

@@ -158,7 +158,7 @@ def _spans(rows: pa.Table, con: Connection) -> pa.Table:
         finish_reason=response["finish_reason"],
         tool_call_id=extra["tool_call_id"],
     )
-    derived = query(con, sql_file(__package__, "langsmith_spans.sql"), runs=rows)
+    derived = query(con, sql_file(__package__, "langsmith.sql"), runs=rows)
     stated = {"usage": rows["usage"], "llm.invocation_parameters": extra["parameters"]}
     stated |= {"tags": rows["tags"], "project": rows["project"]}
     metadata = members.members(pc.coalesce(extra["metadata"], rows["metadata"]), con)

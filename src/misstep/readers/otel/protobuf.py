@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from misstep.readers.framing import CUT_SHORT, MAX_RECORD_BYTES
-from misstep.readers.otlp import UNREADABLE
+from misstep.readers.otel.otlp import UNREADABLE
 
 #: The tags of the length-delimited fields 1 and 2. A request has only field 1, once for each resource.
 _FIRST, _SECOND = b"\x0a", b"\x12"

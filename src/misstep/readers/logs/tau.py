@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Rows, record_by_record
-from misstep.readers.transcript import Transcript
 from misstep.readers.values import digest, failure, mapping, timing, verdict
 
 #: Both benchmarks pass a run only on full reward, give or take this much.

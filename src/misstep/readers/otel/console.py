@@ -6,8 +6,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.readers import otel
 from misstep.readers.members import concat, members
+from misstep.readers.otel import bulk
 from misstep.readers.raw import Raw, Reader
 
 _SPAN = {
@@ -15,7 +15,7 @@ _SPAN = {
     "context": {"trace_id": "VARCHAR", "span_id": "VARCHAR"},
     "status": {"status_code": "VARCHAR", "description": "VARCHAR"},
     "attributes": "JSON",
-    "events": otel.EVENTS,
+    "events": bulk.EVENTS,
     "resource": {"attributes": "JSON"},
 }
 
@@ -28,25 +28,25 @@ def _recognises(value: dict[str, Any]) -> bool:
 
 
 def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
-    parsed = otel.parse(records["text"], _SPAN, con)
+    parsed = bulk.parse(records["text"], _SPAN, con)
     ours = pc.and_(
         *(pc.struct_field(parsed, path).is_valid() for path in (["context", "span_id"], ["status", "status_code"]))
     )
-    span = otel.fields(parsed.filter(ours))
-    context, status = otel.fields(span["context"]), otel.fields(span["status"])
-    resource = otel.inherited(members(otel.fields(span["resource"])["attributes"], con))
+    span = bulk.fields(parsed.filter(ours))
+    context, status = bulk.fields(span["context"]), bulk.fields(span["status"])
+    resource = bulk.inherited(members(bulk.fields(span["resource"])["attributes"], con))
     place = context["trace_id"], context["span_id"], span["parent_id"], span["start_time"], span["end_time"]
     spans = pa.table(
         {
             "record": records["record"].filter(ours),
-            **otel.span_columns(con, *place),
+            **bulk.span_columns(con, *place),
             "name": span["name"],
             "status": status["status_code"],
             "error_message": status["description"],
             "attributes": concat(members(span["attributes"], con), resource),
         }
     )
-    return Raw(spans, otel.plain_events(spans, span["events"], con))
+    return Raw(spans, bulk.plain_events(spans, span["events"], con))
 
 
 READER = Reader("OpenTelemetry console", _recognises, _read)

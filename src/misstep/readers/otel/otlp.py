@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.readers import otel
 from misstep.readers.members import concat, from_columns, members
-from misstep.readers.otlp_values import ANY_VALUE, KEY_VALUES, attribute_maps, json_texts
+from misstep.readers.otel import bulk
+from misstep.readers.otel.any_values import ANY_VALUE, KEY_VALUES, attribute_maps, json_texts
 from misstep.readers.raw import Raw, Reader
 from misstep.tables import TEXT
 
@@ -104,7 +104,7 @@ def _is_request(texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> np.nd
 
 
 def _requests(numbers: np.ndarray, texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> Raw:
-    request = otel.fields(otel.parse(texts, _REQUEST, con))
+    request = bulk.fields(bulk.parse(texts, _REQUEST, con))
     spans, events = _spans(numbers, request["resourceSpans"], con)
     raw, logs = Raw(spans, events), Raw(events=_logs(numbers, request["resourceLogs"], con)).events
     in_a_run = logs["trace_id"].is_valid()
@@ -120,33 +120,33 @@ def _requests(numbers: np.ndarray, texts: pa.ChunkedArray, con: duckdb.DuckDBPyC
 def _spans(
     numbers: np.ndarray, resource_spans: pa.ListArray, con: duckdb.DuckDBPyConnection
 ) -> tuple[pa.Table, pa.Table]:
-    record_of, resource = otel.unnest(resource_spans)
-    resource_of, scope = otel.unnest(resource["scopeSpans"])
-    scope_of, span = otel.unnest(scope["spans"])
+    record_of, resource = bulk.unnest(resource_spans)
+    resource_of, scope = bulk.unnest(resource["scopeSpans"])
+    scope_of, span = bulk.unnest(scope["spans"])
     resource_of = resource_of[scope_of]
-    shared = otel.inherited(attribute_maps(otel.fields(resource["resource"])["attributes"]))
-    status = otel.fields(span["status"])
+    shared = bulk.inherited(attribute_maps(bulk.fields(resource["resource"])["attributes"]))
+    status = bulk.fields(span["status"])
     place = ("traceId", "spanId", "parentSpanId", "startTimeUnixNano", "endTimeUnixNano")
     spans = pa.table(
         {
             "record": numbers[record_of[resource_of]],
-            **otel.span_columns(con, *(span[name] for name in place)),
+            **bulk.span_columns(con, *(span[name] for name in place)),
             "name": span["name"],
             "status": status["code"],
             "error_message": status["message"],
             "attributes": concat(attribute_maps(span["attributes"]), shared.take(resource_of)),
         }
     )
-    span_of, event = otel.unnest(span["events"])
-    occurred_at, attributes = otel.times(event["timeUnixNano"], con), attribute_maps(event["attributes"])
-    return spans, otel.span_events(spans, span_of, type=event["name"], occurred_at=occurred_at, attributes=attributes)
+    span_of, event = bulk.unnest(span["events"])
+    occurred_at, attributes = bulk.times(event["timeUnixNano"], con), attribute_maps(event["attributes"])
+    return spans, bulk.span_events(spans, span_of, type=event["name"], occurred_at=occurred_at, attributes=attributes)
 
 
 def _logs(numbers: np.ndarray, resource_logs: pa.ListArray, con: duckdb.DuckDBPyConnection) -> pa.Table:
     """Log records as events. The members of a structured body count as attributes, as they would on a span event."""
-    record_of, resource = otel.unnest(resource_logs)
-    resource_of, scope = otel.unnest(resource["scopeLogs"])
-    scope_of, log = otel.unnest(scope["logRecords"])
+    record_of, resource = bulk.unnest(resource_logs)
+    resource_of, scope = bulk.unnest(resource["scopeLogs"])
+    scope_of, log = bulk.unnest(scope["logRecords"])
     if not len(scope_of):
         return pa.table({})
     attributes, body = attribute_maps(log["attributes"]), json_texts(log["body"])
@@ -155,11 +155,11 @@ def _logs(numbers: np.ndarray, resource_logs: pa.ListArray, con: duckdb.DuckDBPy
     return pa.table(
         {
             "record": numbers[record_of[resource_of[scope_of]]],
-            "trace_id": otel.hex_ids(log["traceId"], otel.TRACE_ID_BYTES),
-            "span_id": otel.hex_ids(log["spanId"], otel.SPAN_ID_BYTES),
+            "trace_id": bulk.hex_ids(log["traceId"], bulk.TRACE_ID_BYTES),
+            "span_id": bulk.hex_ids(log["spanId"], bulk.SPAN_ID_BYTES),
             "type": pc.coalesce(pc.if_else(pc.equal(log["eventName"], ""), None, log["eventName"]), named, "log"),
             "occurred_at": pc.coalesce(
-                *(otel.times(log[name], con) for name in ("timeUnixNano", "observedTimeUnixNano"))
+                *(bulk.times(log[name], con) for name in ("timeUnixNano", "observedTimeUnixNano"))
             ),
             "attributes": concat(members(body, con), attributes, from_columns(others, len(body))),
         }

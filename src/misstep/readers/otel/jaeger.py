@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from misstep.readers.otel import describes_the_sdk
+from misstep.readers.otel.bulk import describes_the_sdk
 from misstep.readers.raw import Rows, record_by_record
 
 _EPOCH = datetime.fromtimestamp(0, UTC)

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.readers import otel
 from misstep.readers.members import entries, from_entries, from_lists, members
+from misstep.readers.otel import bulk
 from misstep.readers.raw import Raw, Reader
 
 _COLUMNS = ("name", "span_kind", "parent_id", "start_time", "end_time", "status_code", "status_message")
 _SPAN = {
     **dict.fromkeys((*_COLUMNS, "context.trace_id", "context.span_id"), "VARCHAR"),
     "context": {"trace_id": "VARCHAR", "span_id": "VARCHAR"},
-    "events": otel.EVENTS,
+    "events": bulk.EVENTS,
 }
 #: Attributes whose value is the application's own, however it is structured.
 _WHOLE = r"(metadata|parameters|variables|value|json_schema|arguments|result|content|(?:input|output)\.messages)$"
@@ -35,8 +35,8 @@ def _recognises(value: dict[str, Any]) -> bool:
 
 
 def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
-    span = otel.fields(otel.parse(records["text"], _SPAN, con))
-    context = otel.fields(span.pop("context"))
+    span = bulk.fields(bulk.parse(records["text"], _SPAN, con))
+    context = bulk.fields(span.pop("context"))
     for name in ("trace_id", "span_id"):
         nested = pc.if_else(span["span_kind"].is_valid(), context[name], None)
         span[name] = pc.coalesce(span.pop(f"context.{name}"), nested)
@@ -47,7 +47,7 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
     spans = pa.table(
         {
             "record": records["record"],
-            **otel.span_columns(con, *place),
+            **bulk.span_columns(con, *place),
             "name": span["name"],
             "kind": span["span_kind"],
             "status": span["status_code"],
@@ -55,11 +55,11 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
             "attributes": _attributes(records["text"], con),
         }
     )
-    return Raw(spans, otel.plain_events(spans, span["events"], con))
+    return Raw(spans, bulk.plain_events(spans, span["events"], con))
 
 
 def _attributes(texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> pa.MapArray:
-    rows, keys, items = entries(members(otel.in_small_chunks(texts), con))
+    rows, keys, items = entries(members(bulk.in_small_chunks(texts), con))
     wanted = pc.or_(pc.starts_with(keys, "attributes."), pc.equal(keys, "attributes")).to_numpy(zero_copy_only=False)
     levels = []
     for depth in range(_MAX_DEPTH + 1):

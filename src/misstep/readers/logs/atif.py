@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from misstep.readers.logs.transcript import ROOT, Transcript
 from misstep.readers.raw import Rows, record_by_record
-from misstep.readers.transcript import ROOT, Transcript
 from misstep.readers.values import digest, mapping, opening
 
 

@@ -1,0 +1,1 @@
+"""OpenTelemetry's spans, as collectors, SDKs and tracing backends save them."""

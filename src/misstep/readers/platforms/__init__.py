@@ -1,0 +1,1 @@
+"""Exports of platforms that have a model of spans of their own."""
