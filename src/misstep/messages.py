@@ -8,7 +8,7 @@ Hidden reasoning is left out.
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import msgspec
+from misstep.jsontext import as_text, decode_if_json, first
 
 
 class ToolCall(NamedTuple):
@@ -155,24 +155,6 @@ def unwrap(value: dict[str, Any]) -> dict[str, Any]:
     return _unprefixed(value) if "message.role" in value else value
 
 
-def first(value: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    """The value under the first of ``keys`` that has one."""
-    for key in keys:
-        if (found := value.get(key)) is not None:
-            return found
-    return None
-
-
-def decode_if_json(value: Any) -> Any:
-    """The object or array that a string spells; anything else as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
-        try:
-            return msgspec.json.decode(value)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            pass
-    return value
-
-
 def plain_text(content: Any) -> str:
     """A tool's result as text: text blocks are joined, and anything else that is structured becomes JSON."""
     if isinstance(content, list) and content and all(map(_is_text_block, content)):
@@ -194,7 +176,7 @@ def _is_text_block(block: Any) -> bool:
 
 
 def _text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+    return as_text(value) or ""
 
 
 def _name(value: dict[str, Any], keys: tuple[str, ...]) -> str | None:

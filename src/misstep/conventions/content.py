@@ -13,8 +13,8 @@ from misstep.conventions.arrays import among, first_known, known, mask, matching
 from misstep.conventions.events import listed_content
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import ABSENT, Attributes
+from misstep.jsontext import as_text
 from misstep.messages import unwrap
-from misstep.readers.raw import as_text
 from misstep.tables import TEXT
 
 _IN_THE_OUTPUT = {

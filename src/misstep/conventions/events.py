@@ -9,9 +9,9 @@ from misstep.conventions import names
 from misstep.conventions.arrays import known
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import Attributes
-from misstep.messages import decode_if_json, first
-from misstep.readers.raw import Rows, as_text
-from misstep.readers.values import mapping, verdict
+from misstep.jsontext import as_text, decode_if_json, decode_mapping, first, mapping
+from misstep.readers.raw import Rows
+from misstep.readers.values import verdict
 
 
 def feedback(columns: dict[str, pa.Array], attributes: Attributes) -> pa.Table:
@@ -42,7 +42,7 @@ def content_of(events: list[tuple[str, dict[str, Any]]], *, of_tool: bool) -> di
     asked, answered = [], []
     content: dict[str, Any] = {}
     for type_, attributes in events:
-        body = attributes | mapping(decode_if_json(attributes.get("gen_ai.event.content")))  # Microsoft's SDKs
+        body = attributes | decode_mapping(attributes.get("gen_ai.event.content"))  # Microsoft's SDKs
         if type_ in names.CONTENT_EVENTS:
             found = {"input": first(body, names.INPUT), "output": first(body, names.OUTPUT)}
             content |= {column: value for column, value in found.items() if value}

@@ -13,7 +13,7 @@ from misstep.conventions.arrays import among, first_known, known, mask, matching
 from misstep.conventions.content import structured, tool_message
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
-from misstep.readers.raw import as_text
+from misstep.jsontext import as_text
 from misstep.tables import TEXT
 
 _MEANINGS = {

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.diagnosis import values, vocabulary
+from misstep.jsontext import as_text
 from misstep.messages import parse_messages
-from misstep.readers.raw import as_text
 
 #: Kinds of span that act on the world or ask leave to, and so take part in alignment.
 ACTIONS = ("tool", "retrieval", "approval", "guardrail")

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from misstep.engine import query
 from misstep.errors import SettingsError
-from misstep.messages import decode_if_json
+from misstep.jsontext import decode_if_json
 from misstep.readers import members
 from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, where
 from misstep.readers.logs import chat

@@ -14,6 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.jsontext import as_text
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform
 
 #: Attribute name to the JSON text of its value (a string keeps its quotes).
@@ -143,11 +144,6 @@ def decoded(records: pa.Table) -> Iterable[tuple[int, str, dict[str, Any]]]:
             yield record, source_file, value
 
 
-def as_text(value: Any) -> str | None:
-    """A string as it is, and any other value as JSON."""
-    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
 def attribute_maps(attributes: Iterable[Mapping[str, Any] | None]) -> pa.MapArray:
     """One ``ATTRIBUTES`` value per dict. Null values are left out."""
     offsets, keys, values = [0], [], []
@@ -179,8 +175,7 @@ def _column(values: list[Any], type_: pa.DataType) -> pa.Array:
         try:
             return pa.array(values, TEXT)
         except pa.ArrowTypeError:
-            encode = msgspec.json.encode
-            return pa.array([one if one is None or isinstance(one, str) else encode(one) for one in values], TEXT)
+            return pa.array(map(as_text, values), TEXT)
     numbers = [one if one is None or (type(one) is int and 0 <= one < 2**53) else _number(one) for one in values]
     return pc.cast(pa.array(numbers, pa.float64()), type_, safe=False)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from misstep.messages import first, read_message, unwrap
+from misstep.jsontext import first, mapping
+from misstep.messages import read_message, unwrap
 
 EVALUATION = "gen_ai.evaluation.result"
 TIMES = ("timestamp", "created_at", "createdAt", "created", "time", "ts")
@@ -36,11 +37,6 @@ def is_stamped(message: Any) -> bool:
 def opening(messages: list[Any]) -> list[Any]:
     """The shortest start that tells a log from every other, so that its digest holds as it grows."""
     return next((messages[: index + 1] for index, message in enumerate(messages) if is_stamped(message)), messages)
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    """``value`` if it is an object, else an empty one."""
-    return value if isinstance(value, dict) else {}
 
 
 def instant(value: Any) -> datetime | None:

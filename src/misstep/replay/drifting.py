@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from misstep.messages import decode_if_json
+from misstep.jsontext import decode_if_json, stringify
 from misstep.replay.judging import Result
-from misstep.replay.matching import Matcher, as_text, show
+from misstep.replay.matching import Matcher, show
 from misstep.replay.pack import Call, Guardrail, Pack, PackError, calls, last_reply
 from misstep.replay.running import Agent, PackSource, matcher_for, opened, replay
 
@@ -164,6 +164,6 @@ def _new_decisions(pack: Pack, result: Result, matcher: Matcher) -> Iterator[str
             yield f"{name!r} is now {decision!r}, and was {decided[name]!r}"
     before, answer = last_reply(pack.steps), last_reply(result.steps) if result.answer is None else result.answer
     if not added and not left and before and answer:
-        for mismatch in matcher.compare(before, as_text(answer), name="answer"):
+        for mismatch in matcher.compare(before, stringify(answer), name="answer"):
             if mismatch.nature == "real":
                 yield f"now answers {show(mismatch.actual)}, where it said {show(before)}"

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from misstep.replay.matching import Matcher, as_text, mentions, reworded
+from misstep.jsontext import stringify
+from misstep.replay.matching import Matcher, mentions, reworded
 from misstep.replay.pack import (
     Approval,
     Budget,
@@ -37,9 +38,9 @@ def default_budget(pack: Pack, graded: list[SideEffect] | None, passing_runs: li
     fields = _fields([*recorded, *(graded or [])])
     # A request id that the agent was told is the subject of its work, rather than a label that it made up.
     told = [pack.request, *(step.text for step in pack.steps if isinstance(step, User))]
-    shown = as_text([told, [call.result for call in recorded if not call.side_effect]])
+    shown = stringify([told, [call.result for call in recorded if not call.side_effect]])
     fresh = [(name, value) for name, value in fields if _FRESH.fullmatch(name)]
-    ignore = {name for name, _ in fresh} - {name for name, value in fresh if mentions(shown, as_text(value))}
+    ignore = {name for name, _ in fresh} - {name for name, value in fresh if mentions(shown, stringify(value))}
 
     wording = {"answer": _WORDING_TOLERANCE}
     for name, value in fields:
@@ -66,7 +67,7 @@ def default_expectations(
         decisions=list(_approvals(right)),
         respects_denials=bool(approvals) and not blameless,
         citations=_citations(pack.steps + pack.reference),
-        says=list(map(as_text, graded_outputs)) if isinstance(graded_outputs, list) else [],
+        says=list(map(stringify, graded_outputs)) if isinstance(graded_outputs, list) else [],
     )
 
     failing = pack.failing_step

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from misstep.diagnosis.vocabulary import role
-from misstep.messages import Message, decode_if_json, parse_messages
-from misstep.replay.matching import as_text
+from misstep.jsontext import decode, decode_if_json, decode_mapping, stringify
+from misstep.messages import Message, parse_messages
 from misstep.replay.pack import Approval, Call, Guardrail, Model, Step, User, digest, last_reply
 from misstep.replay.session import RETRIEVE
 from misstep.store import Selection
@@ -72,7 +70,7 @@ class Freezer:
         for span in visible:
             attributes = decode_if_json(span["attributes"]) or {}
             if span["kind"] == "model":
-                run.sampling = run.sampling or dict(_sampling(attributes | _object(span["input"])))
+                run.sampling = run.sampling or dict(_sampling(attributes | decode_mapping(span["input"])))
                 if not has_user_spans:
                     said = [message.text for message in _prompt(span) if message.role == "user" and message.text]
                     # Only a reply gets an answer. What follows a tool call is its result, whichever role it has.
@@ -118,11 +116,12 @@ class Freezer:
                 kind = Approval if span["kind"] == "approval" else Guardrail
                 return kind(name=span["name"] or span["kind"], decision=_decision(span, attributes), duration_ms=took)
             case "eval":
-                run.grading = _object(span["input"]) | run.grading
+                run.grading = decode_mapping(span["input"]) | run.grading
         return None
 
     def _call(self, run: FrozenRun, span: Row, attributes: Row, error: str | None, took: float | None) -> Call:
-        arguments, result = decode_if_json(span["input"]), _result(span["output"])
+        # The store keeps a string without its quotes, so a result that reads as any other JSON value is taken for one.
+        arguments, result = decode_if_json(span["input"]), decode(span["output"])
         if span["kind"] == "retrieval":
             name, side_effect = span["tool"] or RETRIEVE, False
             arguments = {"query": arguments} if isinstance(arguments, str | list) else arguments
@@ -173,22 +172,10 @@ def _reply(output: str | None) -> str | None:
     return "\n".join(filter(None, said)) or None
 
 
-def _object(text: Any) -> Row:
-    return value if isinstance(value := decode_if_json(text), dict) else {}
-
-
-def _result(output: str | None) -> Any:
-    """The store keeps a string without its quotes, so what reads as any other JSON value is taken for one."""
-    try:
-        return None if output is None else msgspec.json.decode(output)
-    except (msgspec.DecodeError, RecursionError):
-        return output
-
-
 def _sampling(attributes: Row) -> Iterator[tuple[str, Any]]:
     """SDKs record these as attributes of their own, or together in one object."""
     for key, value in attributes.items():
-        for name, setting in (_object(value) or {key: value}).items():
+        for name, setting in (decode_mapping(value) or {key: value}).items():
             if (found := _SAMPLING.search(name)) and decode_if_json(setting) not in (None, "", []):
                 yield re.sub(r"(?<=[a-z])(?=[A-Z])", "_", found[1]).lower(), setting
 
@@ -197,9 +184,9 @@ def _decision(span: Row, attributes: Row) -> str:
     output = decode_if_json(span["output"])
     if isinstance(output, str):
         return output
-    for key, value in (_object(output) | attributes if not output else _object(output)).items():
+    for key, value in (decode_mapping(output) | attributes if not output else decode_mapping(output)).items():
         if found := _DECISION.search(key):
             if found[1].lower() == "approved" and isinstance(value, bool):
                 return "approved" if value else "denied"
-            return as_text(value)
-    return as_text(output) if output else span["error_type"] or span["status"]
+            return stringify(value)
+    return stringify(output) if output else span["error_type"] or span["status"]

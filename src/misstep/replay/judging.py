@@ -7,7 +7,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel
 
-from misstep.replay.matching import Matcher, as_text, mentions, show
+from misstep.jsontext import stringify
+from misstep.replay.matching import Matcher, mentions, show
 from misstep.replay.pack import Approval, Call, Calls, Decision, Model, Pack, Step, User, calls
 from misstep.replay.session import Difference, Transcript
 
@@ -96,7 +97,7 @@ class Judge:
     def _replies(self) -> Iterator[tuple[int | None, str]]:
         yield from ((number, step.text) for number, step in self._numbered() if isinstance(step, Model) and step.text)
         if self.answer is not None:
-            yield None, as_text(self.answer)
+            yield None, stringify(self.answer)
 
     def _calls(self, rule: Calls, kind: str) -> Iterator[Difference]:
         of_tool = {n: step for n, step in self._numbered() if isinstance(step, Call) and step.name == rule.name}

@@ -120,10 +120,6 @@ def as_json(value: Any) -> Any:
     return msgspec.json.decode(_ENCODER.encode(value))
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
 def show(value: Any) -> str:
     text = "absent" if value is None else msgspec.json.encode(value).decode()
     return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"

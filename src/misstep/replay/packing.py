@@ -12,10 +12,10 @@ from typing import Any
 import msgspec
 
 from misstep.diagnosis.vocabulary import role
-from misstep.messages import decode_if_json
+from misstep.jsontext import decode_if_json, stringify
 from misstep.replay.expecting import default_budget, default_expectations
 from misstep.replay.freezing import Freezer, FrozenRun
-from misstep.replay.matching import Matcher, as_json, as_text, facts
+from misstep.replay.matching import Matcher, as_json, facts
 from misstep.replay.pack import (
     FORMAT,
     Call,
@@ -75,7 +75,7 @@ def pack(
     freezer = Freezer(bench, side_effects or {})
     [run] = freezer.runs([trace_id])
     content = [run.request, *(part for call in calls(run.steps) for part in (call.arguments, call.result))]
-    if not any(part and not as_text(part).startswith(_DIGEST) for part in content):
+    if not any(part and not stringify(part).startswith(_DIGEST) for part in content):
         raise PackError(
             f"Run {trace_id} has no request, arguments or results to replay. "
             "Record with content switched on, and load into a store that keeps it."
@@ -176,7 +176,7 @@ def _other_reads(made: Pack, peers: list[FrozenRun]) -> Iterator[Call]:
 
 def _subjects(run: FrozenRun) -> set[str]:
     """The ids that the user named."""
-    said = [as_text(run.request), *(step.text for step in run.steps if isinstance(step, User))]
+    said = [stringify(run.request), *(step.text for step in run.steps if isinstance(step, User))]
     return {fact for fact in facts(" ".join(said)) if len(fact) >= 4}
 
 

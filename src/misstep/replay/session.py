@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, NoReturn, TypeVar, cast
 
 import msgspec
 
-from misstep.replay.matching import Matcher, as_json, as_text, show
+from misstep.jsontext import stringify
+from misstep.replay.matching import Matcher, as_json, show
 from misstep.replay.pack import Approval, Call, Guardrail, Model, Pack, Step, User, calls
 from misstep.replay.recording import Recording
 
@@ -162,7 +163,7 @@ class Session:
     def decide(self, name: str, decision: str) -> None:
         """Note a decision of the agent's own, such as a guardrail's, for ``expect.decisions``."""
         with self._lock:
-            self._add(Guardrail(name=name, decision=as_text(self._matcher.redacted(decision))))
+            self._add(Guardrail(name=name, decision=stringify(self._matcher.redacted(decision))))
 
     def _answer(self, name: str, live: Any) -> Call:
         arguments = self._matcher.redacted(live)

@@ -187,3 +187,10 @@ def test_openai_agents_batches_carry_the_traces_metadata(write_jsonl):
         write_jsonl([{"data": [trace]}, {"data": [span | {"span_data": {"type": "agent", "name": "a"}}]}])
     )
     assert bench.rows("select session_id, tenant, duration_ms from traces") == [("g", "acme", 2000)]
+
+
+def test_an_mlflow_attribute_too_deep_to_decode_stays_text(write_jsonl):
+    deep = "[" * 5000 + "]" * 5000
+    span = {"span_id": "0x01", "name": "run", "attributes": {"mlflow.spanInputs": deep}}
+    bench = misstep.load(write_jsonl([{"info": {"trace_id": "tr-1"}, "data": {"spans": [span]}}]))
+    assert bench.rows("select input from spans") == [(deep,)]

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from misstep.analyses.run.reading import Row, Run
 from misstep.analyses.run.tree import Step
 from misstep.diagnosis import taxonomy
-from misstep.messages import Message, decode_if_json, parse_messages
+from misstep.jsontext import decode_if_json, mapping
+from misstep.messages import Message, parse_messages
 
 #: Beyond this many characters a value is shown as recorded, since parsing it would hold up the page.
 PARSE_LIMIT = 2_000_000
@@ -276,10 +277,9 @@ def _error(span: Row) -> str:
 
 
 def _score(span: Row) -> str:
-    attributes = decoded(span["attributes"])
+    attributes = mapping(decoded(span["attributes"]))
     names = ("gen_ai.evaluation.score.label", "gen_ai.evaluation.score.value")
-    known = attributes if isinstance(attributes, dict) else {}
-    return next((f"score: {known[name]}" for name in names if known.get(name) is not None), "")
+    return next((f"score: {attributes[name]}" for name in names if attributes.get(name) is not None), "")
 
 
 def _number(value: int | None) -> str:

@@ -13,9 +13,8 @@ from misstep.conventions.arrays import among, known, mask, replace, span_keys
 from misstep.conventions.content import tool_arguments, tool_results
 from misstep.conventions.events import content_of
 from misstep.conventions.status import reported_errors
-from misstep.messages import ToolCall, ToolResult, decode_if_json, parse_messages
-from misstep.readers.raw import as_text
-from misstep.readers.values import mapping
+from misstep.jsontext import as_text, decode_if_json, decode_mapping
+from misstep.messages import ToolCall, ToolResult, parse_messages
 from misstep.tables import TEXT, whole, with_columns
 
 #: New values, by column and row.
@@ -33,7 +32,7 @@ def fill_from_events(spans: pa.Table, events: pa.Table) -> pa.Table:
     events = events.filter(events["row"].is_valid())
     told: dict[int, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
     for row, type_, text in zip(*(events[name].to_pylist() for name in ("row", "type", "attributes")), strict=True):
-        told[row].append((type_, mapping(decode_if_json(text))))
+        told[row].append((type_, decode_mapping(text)))
 
     changes: Changes = defaultdict(dict)
     for row, its_events in told.items():

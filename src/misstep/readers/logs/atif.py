@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+from misstep.jsontext import mapping
 from misstep.readers.logs.transcript import ROOT, Transcript
 from misstep.readers.raw import Rows, record_by_record
-from misstep.readers.values import digest, mapping, opening
+from misstep.readers.values import digest, opening
 
 
 def recognises(record: dict[str, Any]) -> bool:

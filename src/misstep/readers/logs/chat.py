@@ -7,21 +7,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from misstep.messages import decode_if_json, first, is_message, read_messages
+from misstep.jsontext import as_text, decode_if_json, decode_mapping, first, mapping
+from misstep.messages import is_message, read_messages
 from misstep.readers.logs.transcript import Transcript
-from misstep.readers.raw import Raw, Reader, Rows, as_text, record_by_record
-from misstep.readers.values import (
-    TIMES,
-    digest,
-    failure,
-    is_stamped,
-    looks_unique,
-    mapping,
-    opening,
-    timing,
-    usage,
-    verdict,
-)
+from misstep.readers.raw import Raw, Reader, Rows, record_by_record
+from misstep.readers.values import TIMES, digest, failure, is_stamped, looks_unique, opening, timing, usage, verdict
 
 _LOGS = (
     *("messages", "conversation", "conversations", "traj", "trajectory", "transcript", "history"),
@@ -75,7 +65,7 @@ class _Names:
 
 def _conversation(record: dict[str, Any], rows: Rows, names: _Names) -> None:
     key, messages = _log(record) or ("", [])
-    metadata = mapping(decode_if_json(first(record, ("metadata", "meta"))))
+    metadata = decode_mapping(first(record, ("metadata", "meta")))
     facts = {name: value for name, value in (metadata | record).items() if name not in (key, "metadata", "meta")}
     system = read_messages(facts.pop("system", None) or facts.pop("system_prompt", None), "system")
     totals, error = usage(facts.pop("usage", None)), facts.pop("error", None)

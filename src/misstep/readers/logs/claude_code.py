@@ -8,10 +8,11 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from misstep.messages import first, read_message
+from misstep.jsontext import first, mapping
+from misstep.messages import read_message
 from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Raw, Reader, Rows, record_by_record
-from misstep.readers.values import failure, mapping
+from misstep.readers.values import failure
 
 _SESSION = ("sessionId", "session_id")
 

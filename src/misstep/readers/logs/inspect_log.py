@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from misstep.jsontext import mapping
 from misstep.messages import plain_text
 from misstep.readers.logs.transcript import ROOT, Span, Transcript
 from misstep.readers.raw import BadRecord, Rows, record_by_record
-from misstep.readers.values import digest, failure, instant, mapping, timing, verdict
+from misstep.readers.values import digest, failure, instant, timing, verdict
 
 _KINDS = {"agent": "agent", "handoff": "agent", "subtask": "agent", "tool": "tool", "scorer": "eval"}
 _GRADES = {"C": "correct", "I": "incorrect", "N": "incorrect", "P": "incorrect"}  # N is no answer, P a partial one

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from misstep.jsontext import mapping
 from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Rows, record_by_record
-from misstep.readers.values import digest, failure, mapping, timing, verdict
+from misstep.readers.values import digest, failure, timing, verdict
 
 #: Both benchmarks pass a run only on full reward, give or take this much.
 _TOLERANCE = 1e-6

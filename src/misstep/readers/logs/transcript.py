@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Self
 
-from misstep.messages import Message, ToolCall, ToolResult, first, read_message, unwrap
+from misstep.jsontext import first, mapping
+from misstep.messages import Message, ToolCall, ToolResult, read_message, unwrap
 from misstep.readers.raw import BadRecord, Rows
-from misstep.readers.values import TIMES, failure, instant, mapping, usage
+from misstep.readers.values import TIMES, failure, instant, usage
 
 ROOT = "run"
 

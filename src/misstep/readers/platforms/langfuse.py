@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.messages import decode_if_json, first
+from misstep.jsontext import decode_mapping, first, mapping
 from misstep.readers import members
 from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt, where
 from misstep.readers.raw import RAW_SPANS, Raw, Reader, Rows
 from misstep.readers.times import to_time
-from misstep.readers.values import EVALUATION, instant, mapping, verdict
+from misstep.readers.values import EVALUATION, instant, verdict
 from misstep.sqltext import sql_file
 from misstep.tables import conform, whole, with_columns
 
@@ -194,7 +194,7 @@ def _scores(alone: pa.Table, holders: pa.Table, con: Connection) -> Raw:
     numbers = alone["record"].to_pylist() + holders["record"].take(owners).to_pylist()
     rows, unattached = Rows(), []
     for rows.record, text in zip(numbers, alone["text"].to_pylist() + texts.to_pylist(), strict=True):
-        score = mapping(decode_if_json(text))
+        score = decode_mapping(text)
         if not (trace_id := first(score, ("traceId", "trace_id"))):  # it is about a session or an experiment
             unattached += [rows.record] if "source" in score else []
             continue

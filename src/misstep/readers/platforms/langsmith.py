@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.messages import decode_if_json, first
+from misstep.jsontext import decode_mapping, first, mapping
 from misstep.readers import members
 from misstep.readers.fields import Connection, Texts, as_attributes, elements, only, pick, renamed, spelt, where
 from misstep.readers.raw import Raw, Reader, Rows
 from misstep.readers.times import to_time
-from misstep.readers.values import EVALUATION, instant, mapping, verdict
+from misstep.readers.values import EVALUATION, instant, verdict
 from misstep.sqltext import sql_file
 from misstep.tables import with_columns
 
@@ -176,7 +176,7 @@ def _feedback(summarised: pa.Table, listed: pa.Table) -> Raw:
     rows, rejects = Rows(), {}
     for run in summarised.to_pylist():
         rows.record = run["record"]
-        for name, stats in mapping(decode_if_json(run["feedback_stats"])).items():
+        for name, stats in decode_mapping(run["feedback_stats"]).items():
             score = stats
             if isinstance(stats, dict):
                 words = mapping(stats.get("values"))
@@ -184,7 +184,7 @@ def _feedback(summarised: pa.Table, listed: pa.Table) -> Raw:
             ids = {"trace_id": run["trace_id"], "span_id": run["span_id"]}
             rows.event(**ids, type=EVALUATION, attributes=verdict(name, score))
     for rows.record, text in zip(listed["record"].to_pylist(), listed["text"].to_pylist(), strict=True):
-        feedback = mapping(decode_if_json(text))
+        feedback = decode_mapping(text)
         if not (trace_id := first(feedback, ("trace_id", "run_id"))):
             rejects[rows.record] = "the feedback names no run"
             continue

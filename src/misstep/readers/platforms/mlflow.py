@@ -3,11 +3,9 @@
 import base64
 from typing import Any
 
-import msgspec
-
-from misstep.messages import decode_if_json, first
+from misstep.jsontext import decode, decode_if_json, decode_mapping, first, mapping
 from misstep.readers.raw import BadRecord, Rows, record_by_record
-from misstep.readers.values import EVALUATION, instant, mapping, timing, usage, verdict
+from misstep.readers.values import EVALUATION, instant, timing, usage, verdict
 
 _KINDS = {
     "AGENT": "agent",
@@ -31,7 +29,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def _convert(record: dict[str, Any], rows: Rows) -> None:
     # A data frame's row holds the trace twice. Its JSON text is the copy that pandas cannot have rounded.
-    record = whole if "info" in (whole := mapping(decode_if_json(record.get("trace")))) else record
+    record = whole if "info" in (whole := decode_mapping(record.get("trace"))) else record
     info = record.get("info", record)
     spans = decode_if_json(record.get("data", record)["spans"])
     if not spans:
@@ -65,7 +63,8 @@ def _convert(record: dict[str, Any], rows: Rows) -> None:
 
 
 def _span(span: dict[str, Any], trace_id: str, rows: Rows) -> dict[str, Any]:
-    attributes = {key: _decoded(value) for key, value in _pairs(span.get("attributes")).items()}
+    # MLflow stores each attribute as JSON text.
+    attributes = {key: decode(value) for key, value in _pairs(span.get("attributes")).items()}
     attributes.pop("mlflow.traceRequestId", None)
     kind = _KINDS.get(str(attributes.get("mlflow.spanType")))
     status, output = mapping(span.get("status")), attributes.pop("mlflow.spanOutputs", None)
@@ -114,14 +113,6 @@ def _pairs(value: Any) -> dict[str, Any]:
     if isinstance(value := decode_if_json(value), list):
         return {pair["key"]: pair.get("value") for pair in value}
     return mapping(value)
-
-
-def _decoded(value: Any) -> Any:
-    """MLflow stores each attribute as JSON text."""
-    try:
-        return msgspec.json.decode(value) if isinstance(value, str) else value
-    except msgspec.DecodeError:
-        return value
 
 
 def _id(recorded: str | None) -> str | None:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from misstep.jsontext import mapping
 from misstep.readers.raw import Reader, Rows, record_by_record
-from misstep.readers.values import mapping, timing, usage
+from misstep.readers.values import timing, usage
 
 _KINDS = {
     "agent": "agent",
