@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import misstep
-from misstep.analyses import grades
+from misstep import loading
 from misstep.analyses.grades import join
 from tests.analyses.made_up import load, run
 
@@ -26,7 +26,7 @@ def unchanged(tmp_path_factory):
 def read(unchanged, tmp_path, monkeypatch):
     """What a join of this content would store, as rows."""
     stored = []
-    monkeypatch.setattr(grades.loading, "add_grades", lambda store, table, settings: stored.append(table))
+    monkeypatch.setattr(loading, "add_grades", lambda store, table, settings: stored.append(table))
 
     def read(content, name="grades.csv", **options):
         if isinstance(content, str | bytes):

@@ -244,7 +244,7 @@ def _on_tools(runs: Selection, limits: Limits) -> Iterator[_Result]:
         yield _rate("tool_errors", limits, row.errors, row.calls, _estimate(row, "error"), wording)._replace(
             subject=row.tool
         )
-    for tool, uses, streak, since in runs.rows(sql_file(__package__, "streaks.sql")):
+    for tool, uses, streak, since in runs.rows(sql_file(__package__, "sql/streaks.sql")):
         reason = f"{tool} never failed throughout a run."
         if streak:
             reason = (

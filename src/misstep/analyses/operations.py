@@ -71,8 +71,8 @@ def operations(bench: Selection, by: By = None, *, confidence: float = 0.95) -> 
         same for ``handoff``, ``guardrail_block``, ``approval``, ``approval_timeout`` (among the runs that asked for
         one) and ``unsupported_claim``; ``approval_wait_p50_ms`` and ``approval_wait_p95_ms``.
     """
-    keys, approvals = Keys(bench, by), sql_file(__package__, "approvals.sql")
-    incidents = sql_file(__package__, "incidents.sql")
+    keys, approvals = Keys(bench, by), sql_file(__package__, "sql/approvals.sql")
+    incidents = sql_file(__package__, "sql/incidents.sql")
     groups = keys.fetch(incidents.format(of_run=keys.of_run, task=TASK, approvals=approvals))
     rows = groups.rows.assign(runs=1)
 

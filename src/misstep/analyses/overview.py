@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from misstep.analyses.changes import change_points
-from misstep.analyses.conditions import find_sources
+from misstep.analyses.explain.conditions import find_sources
 from misstep.sqltext import json_pointer, literal, sql_file
 from misstep.store import Selection
 from misstep.tables import TRACES
@@ -82,7 +82,7 @@ def facets(bench: Selection) -> dict[str, list[str]]:
 
 def run_page(bench: Selection, *, order: str = "failures", first: int = 0, size: int = 8) -> list[dict[str, Any]]:
     """``size`` runs from place ``first`` in one of the `ORDERS`, each with its cause and the totals of the list."""
-    query = f"{sql_file(__package__, 'overview_runs.sql')} order by {ORDERS[order]}, trace_id limit ? offset ?"
+    query = f"{sql_file(__package__, 'sql/run_page.sql')} order by {ORDERS[order]}, trace_id limit ? offset ?"
     return bench.arrow(query, [size, first]).to_pylist()
 
 
@@ -92,7 +92,7 @@ def releases(bench: Selection) -> "pd.DataFrame":
     Returns:
         ``version``, ``at`` (the start of its first run) and ``previous`` (the version released before it).
     """
-    return bench.sql(sql_file(__package__, "overview_releases.sql"))
+    return bench.sql(sql_file(__package__, "sql/releases.sql"))
 
 
 def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
@@ -107,7 +107,7 @@ def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
 
 def contrasts(bench: Selection) -> list[Contrast]:
     """The comparisons that an analyst is likely to want, the likeliest first."""
-    released = bench.rows(sql_file(__package__, "overview_releases.sql"))[::-1][:8]
+    released = bench.rows(sql_file(__package__, "sql/releases.sql"))[::-1][:8]
     found = [_between("version", previous, version) for version, _, previous in released]
     if not found:
         found += _commonest_pair(bench, "version")

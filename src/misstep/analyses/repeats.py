@@ -93,7 +93,7 @@ def _trials(bench: Selection, by: By, pool: bool) -> Groups:
     asked = Keys(bench, by)
     unasked = [name for name in _AGENT if name not in asked.names and (name == "suite" or not pool)]
     agent = "".join(f"{name}, " for name in unasked if name != "suite")
-    query = sql_file(__package__, "trials.sql").format(of_run=asked.of_run, keys=asked.all, agent=agent)
+    query = sql_file(__package__, "sql/trials.sql").format(of_run=asked.of_run, keys=asked.all, agent=agent)
     rows = bench.arrow(query).to_pandas()
     differing = [name for name in unasked if rows[name].nunique(dropna=False) > 1]
     keys = Keys(bench, [*asked.names, *differing])

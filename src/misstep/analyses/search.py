@@ -21,7 +21,7 @@ def find(bench: Selection, text: str | int) -> "pd.DataFrame":
     Returns:
         The rows of ``traces``, oldest first, with ``span_id``: the first span that holds the text, if one does.
     """
-    return bench.sql(sql_file(__package__, "search.sql"), {"pattern": pattern(bench, text)})
+    return bench.sql(sql_file(__package__, "sql/search.sql"), {"pattern": pattern(bench, text)})
 
 
 def pattern(bench: Selection, text: str | int) -> str:

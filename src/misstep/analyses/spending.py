@@ -46,4 +46,4 @@ def cost(bench: Selection, by: By = None) -> "pd.DataFrame":
         ``unpriced_runs``, ``unpriced_tokens`` and their ``unpriced_share`` of all tokens.
     """
     keys = Keys(bench, by)
-    return keys.ordered(sql_file(__package__, "cost.sql").format(of_run=keys.of_run, keys=keys.all))
+    return keys.ordered(sql_file(__package__, "sql/cost.sql").format(of_run=keys.of_run, keys=keys.all))

@@ -73,7 +73,7 @@ class Summary(Displayed):
 
 def summary(bench: Selection) -> Summary:
     """How often the runs fail, in which layers and categories, and how far the data can be trusted."""
-    counts = bench.arrow(sql_file(__package__, "summary.sql")).to_pylist()[0]
+    counts = bench.arrow(sql_file(__package__, "sql/summary.sql")).to_pylist()[0]
     rate = failure_rate(bench).astype(object).iloc[0]
     layers = failure_breakdown(bench, "layer")
     return Summary(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.analyses.run.content import category_named
 from misstep.errors import QueryError
+from misstep.redaction import PSEUDONYM
 from misstep.store import Selection
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _CHINESE = "\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_CHINESE}]+|[^\W\d_{_CHINESE}]{{2,}}")
-_PSEUDONYM = re.compile(r"<[a-z_]+:[0-9a-f]{16}>")
 _FILLER = frozenset(
     "about after again agent an and any are as at be been before but by did didn do does for from had has have"  # noqa: SIM905
     " he her his if in into is it its of on or run she should so than that the their then they this to too was"
@@ -76,7 +76,7 @@ def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, lay
 def _terms(note: str) -> dict[str, str]:
     """A note's terms, each with its spelling there: the stems of words, and pairs of Chinese characters."""
     terms: dict[str, str] = {}
-    for token in _TOKEN.findall(_PSEUDONYM.sub(" ", note.casefold())):
+    for token in _TOKEN.findall(PSEUDONYM.sub(" ", note.casefold())):
         if re.match(f"[{_CHINESE}]", token):
             terms |= {token[at : at + 2]: token[at : at + 2] for at in range(max(len(token) - 1, 1))}
         elif token not in _FILLER:

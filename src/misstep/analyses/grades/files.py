@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from misstep import engine
+from misstep.conventions.names import plain
 from misstep.errors import LoadError
 from misstep.readers.containers import Container, Unreadable, as_table, table_blocks
 
@@ -22,11 +22,6 @@ _TITLE_ROWS = 20
 class Row(NamedTuple):
     line: int
     cells: dict[str, Any]
-
-
-def plain(name: str) -> str:
-    """A column's name without case, spaces or punctuation: ``Trace ID`` and ``traceId`` are ``trace_id`` too."""
-    return re.sub(r"[\W_]+", "", name).casefold()
 
 
 def describe(source: Any) -> str:

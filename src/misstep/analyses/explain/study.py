@@ -1,4 +1,4 @@
-"""Why did success drop? Whether it really did, where, of what, and which runs to read."""
+"""Whether the failure rate really changed, where, of what, and which runs to read."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.analyses.changes import change_points
-from misstep.analyses.conditions import Named, Source, find_sources, read_conditions, select_conditions
-from misstep.analyses.explanation import Explanation
+from misstep.analyses.explain.conditions import Named, Source, find_sources, read_conditions, select_conditions
+from misstep.analyses.explain.explanation import Explanation
 from misstep.analyses.groups import By, Groups, names_in
 from misstep.analyses.rates import OUTCOMES, failure_breakdown, rate_table
 from misstep.analyses.sides import tasks_are_kinds, two_sides

@@ -1,4 +1,4 @@
-"""Outcomes and attributes that were kept in another file."""
+"""Matching the rows of a results file to runs, and reading their verdicts."""
 
 import math
 import re
@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from misstep import loading
 from misstep.analyses.display import Block, Displayed, counted
-from misstep.analyses.grade_files import Row, describe, plain, read_rows
+from misstep.analyses.grades.files import Row, describe, read_rows
+from misstep.conventions.names import plain
 from misstep.errors import LoadError
 from misstep.store import Selection
 
