@@ -76,6 +76,7 @@ CASES = {
         ("s5", "policy", "unsupported_citation"),
     ),
     "misstated": ([ASK, LOOK, CHECK, LEND, model("It is due in 35 days.")], ("s5", "policy", "wrong_answer")),
+    "crash": ([ASK, LOOK, CHECK, refused("TypeError: Cannot read properties of null")], ("s4", "tool", "tool_error")),
     "outage": ([ASK, LOOK, CHECK, refused("HTTP 503"), refused("HTTP 503"), SORRY], ("s4", "tool", "outage")),
     "reshaped": (
         [ASK, call("find_book", {"book": "B-204"}, {"data": {"id": 1}}), SORRY],

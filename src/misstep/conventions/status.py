@@ -37,13 +37,14 @@ _TYPED_MESSAGE = re.compile(rf"""{_CLASS}(?::\s*(.*)|\((['"])(.*)\3,?\)|\((.*)\)
 #: How a result in plain text begins when it reports an error. "Error rates fell" is not one.
 _ERROR_TEXT = (
     rf"^\s*(?:(?:{_CLASS}|Exception)[:(]|(?i:\[error\]|(?:tool |mcp )?error(?: code)?(?: -?\d+)?\s*(?::|- ))"
-    r"|Error (?:executing|calling|running|invoking|while|in) |An error occurred|<tool_use_error>"
+    r"|Error (?:executing|calling|running|invoking|while|in) |An error occurred|<(?:tool_use_)?error>|Failed to \w+"
     r"|Traceback \(most recent call last\)|(?:错误|失败)[:：])"
 )
 #: Members that may mark a structured result as an error. Only results that have one are decoded.
 _ERROR_MEMBER = (
     r"""["'](?:(?:is_?[eE]rror)["']: ?[tT]|[eE]rror(?:s|_?[mM]essage|_?[cC]ode)?["']: ?(?:[tT{]|["'][^"']|\[[^\]])"""
-    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error)|(?:exit_?[cC]ode|return_?[cC]ode)["']: ?-?[1-9])"""
+    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error|fail)|status_?[cC]ode["']: ?[45]\d\d"""
+    r"""|(?:exit_?[cC]ode|return_?[cC]ode)["']: ?-?[1-9])"""
 )
 
 
@@ -187,6 +188,13 @@ def _reported_error(result: str) -> dict[str, str | None] | None:
     # An exit status alone may be the answer, as when grep finds nothing.
     if (code := found.get("exitcode") or found.get("returncode")) and (said := found.get("stderr")):
         return {"type": f"exit {code}", "message": as_text(said)}
+    # Beside an id or other data, "failed" or a status code describes the thing that was asked about.
+    if found.keys() <= {"status", "statuscode", "body", "headers", "detail", "message", "reason"}:
+        said = as_text(found.get("detail") or found.get("message") or found.get("reason") or found.get("body"))
+        if found.get("statuscode") in range(400, 600):
+            return {"type": f"HTTP {found['statuscode']}", "message": said}
+        if said and str(found.get("status")).lower() in ("failed", "failure"):
+            return {"type": "tool_error", "message": said}
     succeeded = found.get("success", found.get("ok"))
     error = found.get("error") or found.get("errormessage") or found.get("errorcode")
     if not error and not found.get("data") and found.keys() <= {"errors", "data", "message", "status", "code"}:

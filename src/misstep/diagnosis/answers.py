@@ -58,9 +58,10 @@ def _was_read(run: Run, amount: str) -> bool:
 
 def open_question(run: Run) -> Iterator[Suspect]:
     """A run that did nothing but ask its user what they meant, and never found out."""
-    if not (run.requests and run.replies) or run.is_conversation or any(call.role != "read" for call in run.calls):
+    if not (run.requests and run.replies) or run.is_conversation or any(call.kind == "tool" for call in run.calls):
         return
-    if asks((reply := run.replies[0]).text):
+    # A long reply has answered something, and only closes on a courteous question.
+    if asks((reply := run.replies[0]).text) and len(reply.text) < 200:
         evidence = f"The agent could only ask back: {values.shown((reply.text,))}"
         yield Suspect((run.requests[0].step or reply).position, "unclear_request", evidence, 0.5)
 

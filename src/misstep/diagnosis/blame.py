@@ -28,6 +28,8 @@ def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Su
         evidence = f"{preface} {wording.describe(alignment, about)}".strip()
         return Suspect(step.position, category, evidence, confidence, reference=alignment.reference.trace_id)
 
+    if place.kind in ("agent", "eval"):  # none of the agent's own steps were recorded
+        return None
     if pair.kind == OTHER_RESULT:
         return None if place.failed else suspect(_changed_world(pair))._replace(confidence=min(confidence, 0.75))
     if pair.other and (vagueness := _vagueness(alignment)):
@@ -42,6 +44,9 @@ def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Su
         return suspect("wrong_tool")
     if pair.overtaken_by:
         return suspect("wrong_order")
+    if pair.kind == EXTRA and any(_repeats(place, call) for call in run.successes):
+        evidence = f"{place.name} was called again with the same arguments, which passing runs do not do."
+        return Suspect(place.position, "repeated_action", evidence, max(confidence, 0.5))
     if pair.kind == EXTRA:
         return suspect("gave_up" if place.role == "handoff" else "extra_action")
     if not alignment.is_trailing(pair):
@@ -53,6 +58,10 @@ def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Su
     if claims_success(place.output) and all(call.role == "read" for call in run.successes):
         return suspect("unsupported_claim", preface="The answer reports success.")
     return suspect("skipped_step")
+
+
+def _repeats(call: Step, earlier: Step) -> bool:
+    return earlier.position < call.position and (earlier.name, earlier.input) == (call.name, call.input)
 
 
 def _trust(alignment: Alignment) -> float:

@@ -56,7 +56,8 @@ class Frames:
         marks = self.landmarks
         replies = with_columns(self.at("last_reply", "run", "row", "output"), changed=marks["last_change"].is_valid())
         is_final = pc.greater(marks["last_reply"], pc.fill_null(marks["last_call"], -1))
-        return replies.filter(pc.and_(is_final, replies["output"].is_valid()))
+        final = replies.filter(pc.and_(is_final, replies["output"].is_valid()))
+        return with_columns(final, declines=pc.match_substring_regex(final["output"], vocabulary.DECLINES.pattern))
 
     def finals(self) -> pa.Table:
         """``landmarks``, with what the spans at them say about how the run ended."""

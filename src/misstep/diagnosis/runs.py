@@ -157,7 +157,8 @@ def expected_calls(expectation: Any) -> list[Step] | None:
     calls = []
     for position, action in enumerate(actions):
         stated = action if isinstance(action, dict) else {"name": action}
-        calls.append(Step(None, position, "tool", str(stated.get("name")), input=as_text(stated.get("arguments"))))
+        if isinstance(name := stated.get("name"), str):
+            calls.append(Step(None, position, "tool", name, input=as_text(stated.get("arguments"))))
     return calls
 
 

@@ -21,7 +21,8 @@ _MESSAGES = "alert email notify reply respond send sms"
 _VERBS: dict[Role, str] = {"read": _READS, "write": _WRITES, "message": _MESSAGES}
 _ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
 _HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|live agent)s?\b")
-_DECLINES = re.compile(
+#: A reply that says no, or sorry. The syntax is common to Python and Arrow.
+DECLINES = re.compile(
     r"(?i)unfortunately|unable|cannot|\b(I|we) (can.t|could ?n.?.t)|not (be )?(possible|able|allowed)|无法|没有办"
 )
 _CLAIMS = re.compile(r"(?i)\b((?<!like )done|successfully|all set|ha(s|ve) been \w+(ed|t)|I(.ve| have) \w+(ed|t))\b|已")
@@ -74,7 +75,7 @@ def is_fresh(field: str) -> bool:
 
 def declines(reply: str | None) -> bool:
     """Whether a reply says that the agent will not or could not do what was asked."""
-    return _DECLINES.search(reply or "") is not None
+    return DECLINES.search(reply or "") is not None
 
 
 def asks(reply: str) -> bool:
@@ -123,6 +124,7 @@ _ERRORS = {
     "truncated_result": r"truncated|incomplete read|unexpected (end of|eof)|unterminated string",
     "schema_changed": r"schema (has )?(changed|mismatch)|(response|result|output) (schema|validation|format)"
     r"|unexpected (response|schema)|deprecated|renamed",
+    "tool_error": r"cannot read propert|null pointer|none type|(attribute|index|zero division|reference) error|\bpanic",
     "unclear_request": r"ambiguous|clarif|underspecified|more than one match|multiple matches",
     NOT_FOUND: r"http (404|410)|not found|no such|(does not|doesn t) exist|\bunknown (?!error)|lookup error"
     r"|(cannot|could not|couldn t|unable to) find|\bno (\w+ ){1,3}(found|with|named|match)|不存在|未找到",

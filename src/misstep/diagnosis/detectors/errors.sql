@@ -37,7 +37,8 @@ afterwards as (
             when error.role = 'write' then later.role in ('write', 'unknown') and later.tool <> error.label
                 and subject(later.input) is not distinct from error.subject
             when error.role = 'message' then later.role = 'message' and later.tool <> error.label
-            else later.role not in ('handoff', 'message') and not later.empty
+            else later.role not in ('handoff', 'message') and not later.empty and later.tool <> error.label
+                and (later.first_success or later.role <> 'read')
         end) as bypassed,
         bool_or(not later.failed and later.role not in ('handoff', 'message')) as went_on
     from error join calls as later on later.run = error.run and later.row > error.row
@@ -54,7 +55,10 @@ judged as (
             when error.kind = 'agent' then last_start.start_ms >= error.end_ms and last_reply > error.row
             else last_call > error.row or (parent.row <> root and not parent.failed)
         end, false) as repaired,
-        coalesce(bypassed and error.kind in ('tool', 'retrieval'), false) as bypassed,
+        -- An apology at the end shows that going on did not make up for a breakdown.
+        coalesce(bypassed and error.kind in ('tool', 'retrieval'), false) and not (
+            error.run in (select run from answers where declines) and reading in ('timeout', 'rate_limit', 'outage', 'tool_error')
+        ) as bypassed,
         went_on,
         error.kind not in ('tool', 'retrieval', 'model') as outside_calls,
         error.row = root as is_root
@@ -107,7 +111,7 @@ blamed as (
             when category = 'bad_value' then format(' The user gave {} {}.', field, value)
             when category = 'data_changed' then format(' An earlier result had given {} {}.', field, value)
             when origin = 'nowhere' then format(' Neither the user nor a result gave {} {}.', field, value)
-            when origin is null and reading = 'not_found' then ' The trace does not show where its arguments came from.'
+            when origin is null and category = 'invalid_call' and reading = 'not_found' then ' The trace does not show where its arguments came from.'
         end as provenance,
         origin is null and reading = 'not_found' and category = 'invalid_call' as untraced
     from judged left join culprits using (row)
@@ -118,9 +122,9 @@ select
     category,
     repaired or bypassed as recovered,
     concat(case when is_root then 'The run' when kind = 'model' then 'The model call' else label end, ' failed: ', rtrim(text, '.'), case
+        when outside_calls then '.'
         when repaired then '. A later attempt succeeded.'
         when bypassed then '. The run went on without it.'
-        when outside_calls then '.'
         when count(*) over rest > 1 then format('. It was tried {} times in vain.', count(*) over rest)
         when count(*) over chain > 1 then '. That was the last attempt.'
         else '. It was never retried.'

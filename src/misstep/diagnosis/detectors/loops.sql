@@ -41,7 +41,8 @@ loops as (
     select
         repeats.*,
         coalesce(moved_on, false) as recovered,
-        coalesce(last_reply < last_row, false) as never_replied
+        coalesce(last_reply < last_row, false) as never_replied,
+        run in (select run from answers where declines) as apologised
     from repeats join landmarks using (run) left join sequel using (row)
     -- Where neither arguments nor results were recorded, only a run that never stops calling is known to be stuck.
     where answered is not true and (wordings > 0 or answer is not null or (never_replied and not recovered))
@@ -61,5 +62,5 @@ select
         if(never_replied and not recovered, '; the run ended with no answer.', '.')
     ) as evidence,
     case when recovered then 0.3 when failed then 0.65 when empty or never_replied or times > 3 then 0.9 else 0.7 end as confidence,
-    not recovered and (empty or never_replied) as fatal
+    not recovered and (empty or never_replied or apologised) as fatal
 from loops

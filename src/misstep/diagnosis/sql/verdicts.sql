@@ -21,12 +21,16 @@ read as (
         -- Some graders look for a defect, so that "yes" or a high score is the bad news.
         regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
         case
-            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual') then true
-            when word in ('fail', 'failed', 'failure', 'incorrect', 'wrong', 'bad', 'unresolved', 'hallucinated') then false
+            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual', 'relevant') then true
+            when word in ('fail', 'failed', 'failure', 'incorrect', 'wrong', 'bad', 'unresolved', 'hallucinated',
+                'not_relevant', 'irrelevant') then false
             when word in ('true', 'yes', 'false', 'no') then (word in ('true', 'yes')) <> inverted
+            when score < 0 then false
             when score between 0 and 1 then (score >= 0.5) <> inverted
         end as passed
     from recorded
+    -- Some evaluations only measure, and so are no verdict.
+    where not (word is null and regexp_matches(grader, '(?i)latency|duration|cost|tokens|count$|length|_m?s$'))
 ),
 latest as (
     select run, grader, unnest(arg_max({'row': row, 'passed': passed, 'failed': failed, 'error': error, 'version': version}, place))
