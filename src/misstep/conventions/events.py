@@ -11,7 +11,7 @@ from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import Attributes
 from misstep.jsontext import as_text, decode_if_json, decode_mapping, first, mapping
 from misstep.readers.raw import Rows
-from misstep.readers.values import verdict
+from misstep.readers.values import EVALUATION, verdict
 
 
 def feedback(columns: dict[str, pa.Array], attributes: Attributes) -> pa.Table:
@@ -24,9 +24,7 @@ def feedback(columns: dict[str, pa.Array], attributes: Attributes) -> pa.Table:
             for item in map(mapping, decode_if_json(lists[row].as_py())):
                 result = verdict(item.get("name"), item.get("label"), item.get("explanation"))
                 result["gen_ai.evaluation.score.value"] = item.get("score")
-                rows.event(
-                    trace_id=trace_id, span_id=span_id, type="gen_ai.evaluation.result", attributes=item | result
-                )
+                rows.event(trace_id=trace_id, span_id=span_id, type=EVALUATION, attributes=item | result)
     return rows.raw().events
 
 

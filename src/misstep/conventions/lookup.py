@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from misstep.conventions.arrays import among, has_backslash, mask, only, replace, spread
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
-from misstep.readers.members import entries, from_entries, members
+from misstep.readers.members import entries, filtered, members
 from misstep.tables import REAL, TEXT, whole
 
 ABSENT = -1
@@ -98,9 +98,7 @@ class Attributes:
     def remaining(self) -> pa.MapArray | pa.ChunkedArray:
         if self._kept.all():
             return self._maps
-        kept = pa.array(self._kept)
-        rows = self.rows[: len(kept)][self._kept]
-        return from_entries(self.length, rows, self._keys.filter(kept), self.items.filter(kept))
+        return filtered(self.length, self.rows[: len(self._kept)], self._keys, self.items, pa.array(self._kept))
 
     def _fetch(self, found: np.ndarray, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
         if found is self._nowhere or not (present := found != ABSENT).any():

@@ -158,7 +158,7 @@ class _Shape:
         rows, keys, items = members.entries(members.members(texts, con))
         taken = [path[0] for field in FIELDS for path in self.paths[field] if len(path) == 1 or field == "spans"]
         kept = pc.invert(pc.is_in(keys, pa.array(taken, TEXT)))
-        return members.from_entries(len(texts), rows[np.asarray(kept)], keys.filter(kept), items.filter(kept))
+        return members.filtered(len(texts), rows, keys, items, kept)
 
 
 def _translated(words: Texts, vocabulary: dict[str, str]) -> Texts:

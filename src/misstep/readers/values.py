@@ -40,7 +40,7 @@ def opening(messages: list[Any]) -> list[Any]:
 
 
 def instant(value: Any) -> datetime | None:
-    """ISO 8601 or a time since the epoch in any unit, as ``times.to_time`` reads them in bulk."""
+    """ISO 8601, or a time since the epoch in any unit. No zone means UTC."""
     if value is None or isinstance(value, datetime):
         return value
     try:
@@ -55,11 +55,14 @@ def instant(value: Any) -> datetime | None:
         return None
 
 
+def elapsed_ms(start: datetime | None, end: datetime | None) -> float | None:
+    return (end - start).total_seconds() * 1000 if start and end and end >= start else None
+
+
 def timing(start: Any, end: Any) -> dict[str, Any]:
     """The ``started_at`` and ``duration_ms`` columns."""
-    started, ended = instant(start), instant(end)
-    duration = (ended - started).total_seconds() * 1000 if started and ended and ended >= started else None
-    return {"started_at": started, "duration_ms": duration}
+    started = instant(start)
+    return {"started_at": started, "duration_ms": elapsed_ms(started, instant(end))}
 
 
 def failure(error: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The helpers that an agent's code calls."""
+"""What an agent's code calls to have its runs recorded."""
 
 import logging
 import os

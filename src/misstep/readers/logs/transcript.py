@@ -10,7 +10,7 @@ from typing import Any, Self
 from misstep.jsontext import first, mapping
 from misstep.messages import Message, ToolCall, ToolResult, read_message, unwrap
 from misstep.readers.raw import BadRecord, Rows
-from misstep.readers.values import TIMES, failure, instant, usage
+from misstep.readers.values import TIMES, elapsed_ms, failure, instant, usage
 
 ROOT = "run"
 
@@ -101,7 +101,7 @@ class Transcript:
             latest = step["started_at"] = max(step.get("started_at") or latest, latest)
         self._clock = max(self._clock, latest)
         if self.root.get("duration_ms") is None:
-            self.root["duration_ms"] = _elapsed_ms(start, self._clock) or None
+            self.root["duration_ms"] = elapsed_ms(start, self._clock) or None
 
     def _step(self, span_id: str, kind: str, name: str | None, **columns: Any) -> Span:
         step = self._rows.span(
@@ -126,7 +126,7 @@ class Transcript:
         else:
             reply["output"] = _joined(reply["output"], recorded)
         if not bare:
-            facts = _facts(recorded) | {"duration_ms": _elapsed_ms(reply.get("started_at"), now) or None}
+            facts = _facts(recorded) | {"duration_ms": elapsed_ms(reply.get("started_at"), now) or None}
             reply.update({column: value for column, value in facts.items() if value is not None})
         return reply
 
@@ -153,7 +153,7 @@ class Transcript:
             if result.is_error:
                 step.update(failure(result.content or True))
             if now:
-                step["duration_ms"] = _elapsed_ms(step.get("started_at"), now)
+                step["duration_ms"] = elapsed_ms(step.get("started_at"), now)
 
     def _caller(self, result: ToolResult) -> Span | None:
         """Take the open call that ``result`` answers. Ids get reused, so the latest turn comes first."""
@@ -166,10 +166,6 @@ class Transcript:
         step = max(fitting, key=lambda step: step["message_index"])
         self.unanswered = [other for other in self.unanswered if other is not step]
         return step
-
-
-def _elapsed_ms(start: datetime | None, end: datetime | None) -> float | None:
-    return (end - start).total_seconds() * 1000 if start and end and end >= start else None
 
 
 def _joined(earlier: Any, piece: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.readers.members import from_entries
+from misstep.readers.members import filtered
 from misstep.tables import TEXT
 
 #: The shapes, as DuckDB's ``json_transform`` takes them.
@@ -21,10 +21,7 @@ def attribute_maps(key_values: pa.ListArray) -> pa.MapArray:
     """Lists of ``KEY_VALUES`` as attribute maps."""
     keys, values = key_values.flatten().flatten()
     rows, items = pc.list_parent_indices(key_values).to_numpy(), json_texts(values)
-    if keys.null_count or items.null_count:
-        kept = pc.and_(keys.is_valid(), items.is_valid())
-        rows, keys, items = rows[kept.to_numpy(zero_copy_only=False)], keys.filter(kept), items.filter(kept)
-    return from_entries(len(key_values), rows, keys, items)
+    return filtered(len(key_values), rows, keys, items, pc.and_(keys.is_valid(), items.is_valid()))
 
 
 def json_texts(values: pa.StructArray) -> pa.Array:

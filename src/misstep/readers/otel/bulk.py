@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.engine import query
-from misstep.readers.members import entries, from_entries, members
+from misstep.readers.members import entries, filtered, members
 from misstep.readers.times import to_time
 from misstep.sqltext import literal
 from misstep.tables import COUNT, REAL, TEXT, TIME
 
 TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
-_CHUNK_BYTES = 1 << 20
 #: An event as the Python SDK and Phoenix write it.
 EVENTS = [{"name": "VARCHAR", "timestamp": "VARCHAR", "attributes": "JSON"}]
 
@@ -24,14 +23,7 @@ EVENTS = [{"name": "VARCHAR", "timestamp": "VARCHAR", "attributes": "JSON"}]
 def parse(texts: pa.ChunkedArray, shape: Any, con: duckdb.DuckDBPyConnection) -> pa.Array:
     """JSON texts in the ``shape`` that DuckDB's ``json_transform`` takes. What does not fit it is null."""
     sql = f"select try(json_transform(text, {literal(json.dumps(shape))})) from texts"
-    return query(con, sql, texts=pa.table({"text": in_small_chunks(texts)}))[0].combine_chunks()
-
-
-def in_small_chunks(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    """DuckDB keeps a whole chunk's parse trees at once, and is a quarter faster when they fit the CPU's cache."""
-    rows = max(1, len(texts) * _CHUNK_BYTES // max(texts.nbytes, 1))
-    chunks = [chunk[start : start + rows] for chunk in texts.chunks for start in range(0, len(chunk), rows)]
-    return pa.chunked_array(chunks, TEXT)
+    return query(con, sql, texts=pa.table({"text": texts}))[0].combine_chunks()
 
 
 def fields(structs: pa.StructArray) -> dict[str, pa.Array]:
@@ -117,4 +109,4 @@ def inherited(resources: pa.MapArray) -> pa.MapArray:
     rows, keys, items = entries(resources)
     encoded = keys.dictionary_encode()
     kept = ~np.array([describes_the_sdk(key) for key in encoded.dictionary.to_pylist()], bool)[encoded.indices]
-    return from_entries(len(resources), rows[kept], keys.filter(kept), items.filter(kept))
+    return filtered(len(resources), rows, keys, items, pa.array(kept))

@@ -59,7 +59,7 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
 
 
 def _attributes(texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> pa.MapArray:
-    rows, keys, items = entries(members(bulk.in_small_chunks(texts), con))
+    rows, keys, items = entries(members(texts, con))
     wanted = pc.or_(pc.starts_with(keys, "attributes."), pc.equal(keys, "attributes")).to_numpy(zero_copy_only=False)
     levels = []
     for depth in range(_MAX_DEPTH + 1):
