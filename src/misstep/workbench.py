@@ -219,8 +219,10 @@ class Workbench(Selection):
         chosen = self
         for column, value in (("tenant", tenant), ("user_id", user)):
             if value is not None:
-                chosen = chosen.where(**{column: self._spellings(value)})
+                chosen = chosen.where(f"{column} in {literal(self._spellings(value))}")
         if older_than_days is not None:
+            if not 0 < older_than_days < 100_000:
+                raise QueryError(f"older_than_days must be a positive number of days, not {older_than_days}.")
             chosen = chosen.where(f"started_at < {literal(datetime.now(UTC) - timedelta(days=older_than_days))}")
         if chosen.filter is None:
             raise QueryError("Say which runs to delete: by tenant, user or age, or through where().")

@@ -16,7 +16,9 @@ def source(tmp_path_factory):
 
     path = tmp_path_factory.mktemp("selection") / "t.jsonl"
     records = run("first-run", tenant="acme", region="eu", result={"contact": "li.na@example.com", "order": "A.1(2)"})
-    records += run("second-run", 86_400, fails=True, tenant="acme", region="us")
+    records += run(
+        "second-run", 86_400, fails=True, tenant="acme", region="us", flags={"beta": True}, user_id="jo@example.com"
+    )
     records += run("third-run", 86_410, tenant=QUOTED)
     path.write_bytes(lines(records))
     return path
@@ -48,6 +50,7 @@ def test_where_by_keyword_keeps_text_as_text(unchanged):
     assert ids(unchanged.where(tenant=QUOTED)) == ["third-run"]
     assert ids(unchanged.where(region=["us", None])) == ["second-run", "third-run"]
     assert ids(unchanged.where(layer="tool", tool_errors=1)) == ["second-run"]
+    assert ids(unchanged.where(user_id="jo@example.com", **{"flags.beta": True})) == ["second-run"]
     assert ids(unchanged.where(day="2026-12-28")) == ["first-run"]
 
 
@@ -67,6 +70,8 @@ def test_a_frame_of_ones_own_can_be_joined(unchanged):
     ("mistake", "advice"),
     [
         (lambda bench: bench.where("tennant = 'acme'"), "tenant"),
+        (lambda bench: bench.where("region = 'eu'"), "For an attribute"),
+        (lambda bench: bench.delete(older_than_days=-1), "positive"),
         (lambda bench: bench.where(regoin="eu"), "Did you mean 'region'"),
         (lambda bench: bench.where("true); drop view traces; select (1"), "one SQL condition"),
         (lambda bench: bench.sql("from span"), "spans"),

@@ -29,6 +29,7 @@ Params = Sequence[Any] | Mapping[str, Any] | None
 Tables = Mapping[str, Any] | None
 
 _CAUSE_COLUMNS = ("layer", "category", "step")
+_MAY_BE_PERSONAL = re.compile(r"@|\d{3}")
 
 
 class _Latest:
@@ -113,9 +114,12 @@ class Selection:
             return f"make_timestamptz(epoch_us(date_trunc('{name}', make_timestamp(epoch_us(started_at)))))"
         if name in _CAUSE_COLUMNS:
             return f"(select cause from (select trace_id as run, {name} as cause from failures) where run = trace_id)"
-        path = literal(json_pointer(name))
-        if self.everything.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
-            return f"json_extract_string(attributes, {path})"
+        # A dot is part of an attribute's name, or else leads into an object.
+        words = name.split(".")
+        for cut in range(len(words), 0, -1):
+            path = literal(json_pointer(".".join(words[:cut]), *words[cut:]))
+            if self.everything.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
+                return f"json_extract_string(attributes, {path})"
         if name.lower() in (*TRACES.names, "day", "hour", *_CAUSE_COLUMNS):
             return self.expression(name.lower())
         recorded = self.everything.rows("select distinct unnest(json_keys(attributes)) from traces order by 1")
@@ -204,6 +208,8 @@ class Selection:
         is_text = name not in TRACES.names or TRACES.schema.field(name).type == pa.string()
         # Attributes are read as text, and so are ids that look like numbers.
         as_text = [str(v).lower() if isinstance(v, bool) else str(v) for v in values if v is not None]
+        # Runs hold an address or a phone number only as its pseudonym. Ids of runs are never replaced.
+        as_text = [self.redactor.text(v) if name != "trace_id" and _MAY_BE_PERSONAL.search(v) else v for v in as_text]
         known = as_text if is_text else [v for v in values if v is not None]
         tests = [f"{column} = {literal(v)}" for v in known] + [f"{column} is null"] * (None in values)
         return " or ".join(tests) or "false"
@@ -249,7 +255,12 @@ def _narrow(con: duckdb.DuckDBPyConnection, condition: str) -> duckdb.DuckDBPyCo
     if len(con.extract_statements(chosen)) != 1:
         raise QueryError("A filter is one SQL condition, such as tenant = 'acme'.")
     con.execute("set enable_progress_bar = false")
-    con.execute(chosen)
+    try:
+        con.execute(chosen)
+    except (duckdb.BinderException, duckdb.ParserException, duckdb.ConversionException) as error:
+        cause = str(error).partition("\n\nLINE")[0]
+        hint = "\nFor an attribute, write where(name=value) or attributes ->> 'name'." * ("not found" in cause)
+        raise QueryError(f"Cannot filter on {condition}. {cause}{hint}") from None
     for table in PUBLIC:
         if "trace_id" in table.names:
             con.execute(
