@@ -42,6 +42,8 @@ afterwards as (
         end) as bypassed,
         bool_or(not later.failed and later.role not in ('handoff', 'message')) as went_on
     from error join calls as later on later.run = error.run and later.row > error.row
+        -- Far on in a long run, only the very same call has a bearing on the error.
+        and (later.row < error.row + 300 or later.call = error.call)
     group by all
 ),
 judged as (
