@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+
+from misstep import phrasing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -30,10 +31,10 @@ def as_table(table: pa.Table) -> str:
     columns = []
     for name, column in zip(table.column_names, table.slice(0, _ROWS).columns, strict=True):
         cells = [_cell(name), *map(_cell, column.to_pylist())]
-        width = max(map(_width, cells))
+        width = max(map(phrasing.width, cells))
         cells.insert(1, "─" * width)
         is_number = any(test(column.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
-        gaps = [" " * (width - _width(cell)) for cell in cells]
+        gaps = [" " * (width - phrasing.width(cell)) for cell in cells]
         columns.append([gap + cell if is_number else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     if len(table) > _ROWS:
@@ -58,9 +59,4 @@ FORMATS: dict[str, Callable[[pa.Table], str]] = {"table": as_table, "csv": as_cs
 
 def _cell(value: Any) -> str:
     text = "" if value is None else str(float(f"{value:.10g}") if isinstance(value, float) else value)
-    text = harmless(" ".join(text.split()))
-    return text if len(text) <= _CELL_WIDTH else text[: _CELL_WIDTH - 1] + "…"
-
-
-def _width(text: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+    return phrasing.clip(harmless(" ".join(text.split())), _CELL_WIDTH)

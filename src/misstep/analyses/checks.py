@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
-from misstep.analyses.display import Block, Displayed, Grid, between, counted, percent, points
+from misstep.analyses.display import Block, Displayed, Grid
 from misstep.analyses.groups import TASK
 from misstep.analyses.operations import operations, tool_health
 from misstep.analyses.overview import releases
 from misstep.analyses.rates import failure_rate
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
+from misstep.phrasing import between, counted, percent, points
 from misstep.sqltext import literal, sql_file
 from misstep.stats.differences import Ratio, Sides
 from misstep.stats.proportions import encode

@@ -1,12 +1,12 @@
 """Results that explain themselves: written once as blocks, shown as plain text or as HTML."""
 
 import html
-import math
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from misstep.phrasing import width
 from misstep.printing import harmless
 
 _WIDTH = 100
@@ -60,36 +60,18 @@ class Displayed(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:64em">{"".join(parts)}</div>'
 
 
-def percent(fraction: float) -> str:
-    """To a tenth of a percent, but never rounded to none."""
-    if math.isnan(fraction):
-        return "n/a"
-    return f"{fraction:.2%}" if 0 < abs(fraction) < 0.001 else f"{fraction:.1%}"
-
-
-def between(low: float, high: float) -> str:
-    return f"{percent(low)} to {percent(high)}"
-
-
-def points(difference: float) -> str:
-    """A difference of two rates in percentage points, with its sign."""
-    return f"{round(difference * 100, 1) + 0:+.1f}"
-
-
-def counted(number: float, noun: str, plural: str | None = None) -> str:
-    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
-
-
 def _line(text: str) -> str:
     return " ".join(harmless(text).splitlines())
 
 
 def _text_grid(grid: Grid) -> str:
     rows = [[title.lstrip(">") for title in grid.titles], *([_line(cell) for cell in row] for row in grid.rows)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    layouts = [(str.rjust if title.startswith(">") else str.ljust) for title in grid.titles]
-    lines = ("  ".join(pad(cell, width) for cell, pad, width in zip(row, layouts, widths, strict=True)) for row in rows)
-    return "".join(f"  {line.rstrip()}\n" for line in lines)
+    columns = []
+    for title, cells in zip(grid.titles, zip(*rows, strict=True), strict=True):
+        widest = max(map(width, cells))
+        pad = str.rjust if title.startswith(">") else str.ljust
+        columns.append([pad(cell, len(cell) + widest - width(cell)) for cell in cells])
+    return "".join(f"  {'  '.join(row).rstrip()}\n" for row in zip(*columns, strict=True))
 
 
 def _html_grid(grid: Grid) -> str:

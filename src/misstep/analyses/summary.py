@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from misstep.analyses.display import Block, Displayed, Grid, Heading, between, counted, percent
+from misstep.analyses.display import Block, Displayed, Grid, Heading
 from misstep.analyses.rates import failure_breakdown, failure_rate
 from misstep.diagnosis.taxonomy import UNKNOWN, describe
+from misstep.phrasing import between, counted, percent
 from misstep.sqltext import sql_file
 from misstep.store import Selection
 

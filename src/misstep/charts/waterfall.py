@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.analyses import display
+from misstep import phrasing
 from misstep.analyses.run import Run, content, story
 from misstep.analyses.run.tree import Step
 from misstep.charts import theme
@@ -82,9 +82,10 @@ def _templates() -> "jinja2.Environment":
     templates.globals.update(content=content, story=story)
     templates.filters.update(
         category=content.category_title,
-        line=content.one_line,
-        words=content.words,
-        duration=content.duration,
-        counted=display.counted,
+        clip=phrasing.clip,
+        line=phrasing.one_line,
+        words=phrasing.words,
+        duration=phrasing.duration,
+        counted=phrasing.counted,
     )
     return templates

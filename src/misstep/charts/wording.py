@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from misstep.analyses import display
-from misstep.analyses.run import content
+from misstep import phrasing
 from misstep.diagnosis.taxonomy import describe
 
 UNKNOWN = "–"
@@ -17,7 +16,7 @@ def missing(value: Any) -> bool:
 
 def name(value: Any) -> str:
     """A value that runs were grouped by."""
-    return "(none)" if missing(value) else content.one_line(str(value))
+    return "(none)" if missing(value) else phrasing.one_line(str(value))
 
 
 def category(value: str) -> str:
@@ -29,7 +28,7 @@ def count(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    return UNKNOWN if missing(value) else display.percent(value)
+    return UNKNOWN if missing(value) else phrasing.percent(value)
 
 
 def interval(low: float, high: float) -> str:
@@ -38,11 +37,11 @@ def interval(low: float, high: float) -> str:
 
 def points(change: float) -> str:
     """A difference of two rates, in percentage points."""
-    return UNKNOWN if missing(change) else display.points(change).replace("-", "−")
+    return UNKNOWN if missing(change) else phrasing.points(change).replace("-", "−")
 
 
 def duration(ms: float) -> str:
-    return UNKNOWN if missing(ms) else content.duration(ms)
+    return UNKNOWN if missing(ms) else phrasing.duration(ms)
 
 
 def dollars(amount: float) -> str:

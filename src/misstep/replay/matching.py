@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from rapidfuzz import fuzz
 
+from misstep.phrasing import clip
 from misstep.redaction import PSEUDONYM, Redactor
 from misstep.replay.pack import Budget, Call, Pack, SideEffect
 
@@ -121,8 +122,7 @@ def as_json(value: Any) -> Any:
 
 
 def show(value: Any) -> str:
-    text = "absent" if value is None else msgspec.json.encode(value).decode()
-    return text if len(text) <= _SHOWN_CHARACTERS else text[: _SHOWN_CHARACTERS - 1] + "…"
+    return "absent" if value is None else clip(msgspec.json.encode(value).decode(), _SHOWN_CHARACTERS)
 
 
 def _plain(value: Any) -> Any:

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from misstep.analyses import overview
-from misstep.analyses.display import counted
 from misstep.analyses.explain import explain
 from misstep.analyses.overview import Contrast
 from misstep.analyses.run import Run, example_run, read_run
@@ -13,6 +12,7 @@ from misstep.charts import wording
 from misstep.charts.cards import changes, failures, marks, running
 from misstep.charts.parts import Card, Tile
 from misstep.diagnosis.taxonomy import UNKNOWN
+from misstep.phrasing import counted
 from misstep.store import Selection
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep.analyses.run import example_run, read_run
-from misstep.analyses.run.content import brief, duration, passages, window
+from misstep.analyses.run.content import brief, passages, window
 from misstep.analyses.run.text import as_markdown, as_story, as_text
 from misstep.charts.waterfall import Axis, as_html
 from misstep.errors import QueryError
@@ -133,14 +133,6 @@ def test_a_long_text_opens_at_the_match():
     before, pieces, after = window("x" * 5000 + "Needle" + "y" * 5000, 1000, "needle")
     assert (before, pieces[1], after) == (4800, "Needle", 4206)
     assert window("a.b", 10, "*") == (0, ["a.b"], 0)
-
-
-@pytest.mark.parametrize(
-    ("ms", "text"),
-    [(0, "0 ms"), (3.2, "3.2 ms"), (999.7, "1 s"), (90_000, "90 s"), (150_000, "2.5 min"), (9e6, "2.5 h")],
-)
-def test_durations(ms, text):
-    assert duration(ms) == text
 
 
 def test_a_brief_value_has_no_quotes_and_is_bounded():

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from misstep.analyses.display import Block, Displayed, Grid, Heading, between, counted, percent, points
+from misstep.analyses.display import Block, Displayed, Grid, Heading
 from misstep.diagnosis.taxonomy import describe
+from misstep.phrasing import between, counted, percent, points
 from misstep.stats import wilson
 from misstep.stats.differences import Difference
 

@@ -11,10 +11,11 @@ import msgspec
 import pyarrow as pa
 
 from misstep import loading
-from misstep.analyses.display import Block, Displayed, counted
+from misstep.analyses.display import Block, Displayed
 from misstep.analyses.grades.files import Row, describe, read_rows
 from misstep.conventions.names import plain
 from misstep.errors import LoadError
+from misstep.phrasing import counted
 from misstep.store import Selection
 
 #: The usual names, the likeliest first.

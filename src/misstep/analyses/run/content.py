@@ -13,6 +13,7 @@ from misstep.analyses.run.tree import Step
 from misstep.diagnosis import taxonomy
 from misstep.jsontext import decode_if_json, mapping
 from misstep.messages import Message, parse_messages
+from misstep.phrasing import dollars, duration, one_line, words
 
 #: Beyond this many characters a value is shown as recorded, since parsing it would hold up the page.
 PARSE_LIMIT = 2_000_000
@@ -47,14 +48,6 @@ class Passage(NamedTuple):
     earlier: bool = False  # the history that a model was given, before its latest turn
 
 
-def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
-
-
-def one_line(text: str | None, limit: int = 200) -> str:
-    return clip(" ".join((text or "")[: limit * 8].split()), limit)
-
-
 def window(text: str, limit: int, query: str = "") -> tuple[int, list[str], int]:
     """The part of a long text to show: its start, or else the stretch around the first match of ``query``.
 
@@ -65,11 +58,6 @@ def window(text: str, limit: int, query: str = "") -> tuple[int, list[str], int]
     start = max(found.start() - 200, 0) if found and found.end() > limit else 0
     part = text[start : start + limit]
     return start, pattern.split(part, maxsplit=200) if found else [part], len(text) - start - len(part)
-
-
-def words(name: str | None) -> str:
-    """``wrong_argument`` as ``wrong argument``."""
-    return (name or "").replace("_", " ")
 
 
 def member_name(path: str | None) -> str:
@@ -93,15 +81,6 @@ def cause_title(failure: Row) -> str:
     if failure["category"] != "unknown":
         return category_title(failure["category"])
     return "No cause found" if failure["layer"] == "unknown" else "No category"
-
-
-def duration(ms: float | None) -> str:
-    if ms is None:
-        return ""
-    for unit, size, limit in (("ms", 1, 999.5), ("s", 1000, 120), ("min", 60_000, 120)):
-        if ms / size < limit:
-            return f"{round(ms / size, 2):.3g} {unit}"
-    return f"{ms / 3_600_000:,.1f} h"
 
 
 def decoded(text: str | None) -> Any:
@@ -194,7 +173,7 @@ def span_facts(run: Run, step: Step) -> dict[str, str]:
             "Cache read": _number(span["cache_read_tokens"] or None),
             "Cache write": _number(span["cache_write_tokens"] or None),
             "Tokens out": _number(span["output_tokens"]),
-            "Cost": _dollars(span["cost_usd"]),
+            "Cost": dollars(span["cost_usd"]),
             "Stopped on": span["finish_reason"],
             "Message": _number(span["message_index"]),
         }
@@ -214,7 +193,7 @@ def run_facts(run: Run) -> dict[str, str]:
             "Spans": _number(len(run.steps)),
             "Duration": duration(trace["duration_ms"]),
             "Tokens": tokens and _number(sum(tokens)),
-            "Cost": _dollars(trace["cost_usd"]),
+            "Cost": dollars(trace["cost_usd"]),
         }
     )
 
@@ -284,10 +263,6 @@ def _score(span: Row) -> str:
 
 def _number(value: int | None) -> str:
     return "" if value is None else f"{value:,}"
-
-
-def _dollars(value: float | None) -> str:
-    return "" if value is None else f"${value:,.{2 if value >= 1 else 4 if value >= 0.001 else 6}f}"
 
 
 def _known(facts: dict[str, Any]) -> dict[str, str]:

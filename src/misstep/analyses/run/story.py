@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from misstep.analyses.display import counted
-from misstep.analyses.run.content import duration, gist, one_line, opening_request, words
+from misstep.analyses.run.content import gist, opening_request
 from misstep.analyses.run.reading import Run
 from misstep.analyses.run.tree import Step
+from misstep.phrasing import counted, duration, one_line, words
 
 QUOTE_LENGTH = 600
 #: From this many steps on, reading every reply to see whether the model spoke would take too long.

@@ -3,15 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from misstep.analyses.display import counted
 from misstep.analyses.run.content import (
     CLOCK_NOTES,
     OUTCOME_SOURCES,
     cause_title,
-    clip,
-    duration,
     gist,
-    one_line,
     opening_request,
     passages,
     remarks,
@@ -20,6 +16,7 @@ from misstep.analyses.run.content import (
 from misstep.analyses.run.reading import Run
 from misstep.analyses.run.story import ending, moments
 from misstep.analyses.run.tree import Step
+from misstep.phrasing import clip, counted, duration, one_line
 from misstep.printing import harmless
 
 BAR_WIDTH = 16
