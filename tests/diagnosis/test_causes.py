@@ -189,3 +189,14 @@ def test_redaction_does_not_hide_that_the_user_gave_a_name(tmp_path):
     )
     assert bench.rows("from spans where kind = 'tool' and input like '%Od%'") == []
     assert {name: cause[1] for name, cause in causes(bench).items()} == {"user": "input", "agent": "policy"}
+
+
+def test_a_fresh_id_must_still_come_from_its_result(tmp_path):
+    def reserving(name, given, used):
+        steps = call("reserve_copy", {}, {"hold": given}), call("send_notice", {"hold": used}, {})
+        return run(name, ASK, *steps, model("Reserved."), verdict(given == used))
+
+    bench = load(
+        tmp_path, reserving("a", "H-11", "H-11"), reserving("b", "H-22", "H-22"), reserving("c", "H-33", "H-00")
+    )
+    assert causes(bench) == {"c": ("s3", "policy", "wrong_argument")}

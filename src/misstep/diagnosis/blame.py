@@ -14,7 +14,7 @@ from misstep.diagnosis.alignment import EXTRA, OTHER_ARGUMENT, OTHER_RESULT, OTH
 from misstep.diagnosis.runs import Run, Step, Utterance
 from misstep.diagnosis.standard import EXPECTED, SIMILAR, Harm
 from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, WORTH_SAYING, Suspect
-from misstep.diagnosis.vocabulary import asks, claims_success, declines
+from misstep.diagnosis.vocabulary import asks, claims_success, declines, is_fresh
 
 _GO_AHEAD = re.compile(r"(?i)\b(go ahead|proceed|i confirm|please do)\b|^yes\b")
 
@@ -44,7 +44,7 @@ def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Su
         return suspect("wrong_tool")
     if pair.overtaken_by:
         return suspect("wrong_order")
-    if pair.kind == EXTRA and any(_repeats(place, call) for call in run.successes):
+    if pair.kind == EXTRA and _is_repeat(run, place):
         evidence = f"{place.name} was called again with the same arguments, which passing runs do not do."
         return Suspect(place.position, "repeated_action", evidence, max(confidence, 0.5))
     if pair.kind == EXTRA:
@@ -60,8 +60,13 @@ def blame(alignment: Alignment, pair: Pair, hidden: provenance.Pseudonyms) -> Su
     return suspect("skipped_step")
 
 
-def _repeats(call: Step, earlier: Step) -> bool:
-    return earlier.position < call.position and (earlier.name, earlier.input) == (call.name, call.input)
+def _is_repeat(run: Run, call: Step) -> bool:
+    """Whether the same call, give or take a fresh key, had already gone through."""
+
+    def intent(step: Step) -> tuple[str, dict[str, tuple[str, ...]]]:
+        return step.name, {field: bag for field, bag in values.bags(step.input).items() if not is_fresh(field)}
+
+    return any(step.position < call.position and intent(step) == intent(call) for step in run.successes)
 
 
 def _trust(alignment: Alignment) -> float:

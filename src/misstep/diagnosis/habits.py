@@ -122,8 +122,9 @@ def result_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
 
 def _usual_source(found_each: list[list[str]]) -> str | None:
     counts = Counter(source for found in found_each for source in dict.fromkeys(found))
+    # One and the same source is unlikely to be chance, so two sightings of it will do.
     for source, _ in counts.most_common(1):
-        if _always([source in found for found in found_each]):
+        if _always([source in found for found in found_each], enough=2):
             return source
     return ANYWHERE if _always([bool(found) for found in found_each]) else None
 
@@ -132,5 +133,5 @@ def _mostly(answers: list[bool]) -> bool:
     return sum(answers) > _VARIES * len(answers)
 
 
-def _always(answers: list[bool]) -> bool:
-    return len(answers) >= _ENOUGH and sum(answers) >= 0.95 * len(answers)
+def _always(answers: list[bool], enough: int = _ENOUGH) -> bool:
+    return len(answers) >= enough and sum(answers) >= 0.95 * len(answers)

@@ -38,7 +38,8 @@ def _difference(alignment: Alignment, pair: Pair) -> str:
     field = pair.fields[0]
     ours, theirs = map(values.shown, pair.values(field))
     if pair.kind != OTHER_ARGUMENT:
-        return f"{call.name} returned {field + ' ' if field else ''}{ours}; the same call returned {theirs} in {those}"
+        named = field.removeprefix("[]").removeprefix(".")  # the result as a whole may be a list
+        return f"{call.name} returned {named + ' ' if named else ''}{ours}; the same call returned {theirs} in {those}"
     name = f"{call.name}.{field}".rstrip(".")
     right = values.bag(pair.values(field)[1])
     found = provenance.sources(alignment.run, call, right[0]) if len(right) == 1 and len(right[0]) > 1 else []
