@@ -68,7 +68,7 @@ class Freezer:
         self._opening(run, visible, has_user_spans)
         heard: list[str] | None = None
         for span in visible:
-            attributes = decode_if_json(span["attributes"]) or {}
+            attributes = decode_mapping(span["attributes"])
             if span["kind"] == "model":
                 run.sampling = run.sampling or dict(_sampling(attributes | decode_mapping(span["input"])))
                 if not has_user_spans:
@@ -184,7 +184,7 @@ def _decision(span: Row, attributes: Row) -> str:
     output = decode_if_json(span["output"])
     if isinstance(output, str):
         return output
-    for key, value in (decode_mapping(output) | attributes if not output else decode_mapping(output)).items():
+    for key, value in (decode_mapping(output) if output else attributes).items():
         if found := _DECISION.search(key):
             if found[1].lower() == "approved" and isinstance(value, bool):
                 return "approved" if value else "denied"

@@ -9,6 +9,7 @@ from statistics import NormalDist
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 T = TypeVar("T")
+Json = dict[str, Any]
 
 # Quantiles of a log-normal with median 1. Looking one up is several times cheaper than drawing it.
 _SPREAD = [exp(NormalDist(0, 0.4).inv_cdf((rank + 0.5) / 1024)) for rank in range(1024)]
@@ -71,7 +72,7 @@ class Domain(Protocol):
         """The attribute values of the runs that the release hurts."""
         ...
 
-    def play(self, start_ms: int, released: bool) -> tuple[list[dict[str, Any]], Answer]:
+    def play(self, start_ms: int, released: bool) -> tuple[list[Json], Answer]:
         """The records of one run that starts at ``start_ms`` since the epoch, and its right answer."""
         ...
 

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from misstep.simulation.domain import Dice
-
-Json = dict[str, Any]
+from misstep.simulation.domain import Dice, Json
 
 _SERVICES = ("checkout-api", "ledger", "image-proxy", "search-indexer", "auth-gateway", "mailer", "geo-tiles")
 _CLUSTERS = ("prod-fra", "prod-iad", "prod-sin")

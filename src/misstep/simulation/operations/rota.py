@@ -3,8 +3,8 @@
 from types import MappingProxyType
 from typing import NamedTuple
 
-from misstep.simulation.domain import Answer, Dice, Options, Weighted
-from misstep.simulation.operations.jobs import JOB_TYPES, Job, Json
+from misstep.simulation.domain import Answer, Dice, Json, Options, Weighted
+from misstep.simulation.operations.jobs import JOB_TYPES, Job
 from misstep.simulation.operations.shift import FAULTS, Fault, Shift
 from misstep.simulation.operations.tracer import Tracer
 

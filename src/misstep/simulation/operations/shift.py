@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from misstep.simulation.operations.jobs import Action, Job, Json
+from misstep.simulation.domain import Json
+from misstep.simulation.operations.jobs import Action, Job
 from misstep.simulation.operations.tracer import Tracer
 
 _TIMEOUTS = ("context deadline exceeded", "dial tcp 10.2.0.9:443: i/o timeout", "gave up waiting after 30000ms")

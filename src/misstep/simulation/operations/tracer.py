@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from misstep.simulation.domain import Dice
-from misstep.simulation.operations.jobs import Action, Json
+from misstep.simulation.domain import Dice, Json
+from misstep.simulation.operations.jobs import Action
 
 ROOT = "root"
 _ZONE = timezone(timedelta(hours=1))

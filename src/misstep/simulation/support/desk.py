@@ -3,12 +3,12 @@
 from functools import cache
 from types import MappingProxyType
 
-from misstep.simulation.domain import Answer, Dice, Options, Weighted
+from misstep.simulation.domain import Answer, Dice, Json, Options, Weighted
 from misstep.simulation.support import faults
 from misstep.simulation.support.faults import Fault
 from misstep.simulation.support.script import Script, expected_actions
 from misstep.simulation.support.tasks import Task, make_tasks
-from misstep.simulation.support.tracer import Json, Model, Tracer
+from misstep.simulation.support.tracer import Model, Tracer
 
 FAILURE_RATE = 0.09
 #: The chance that the release spoils a run in its slice, which is an eighth of the traffic.

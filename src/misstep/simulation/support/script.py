@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from misstep.simulation.domain import Ended
+from misstep.simulation.domain import Ended, Json
 from misstep.simulation.support.faults import needs_approval
 from misstep.simulation.support.tasks import ARTICLES, Article, Task
-from misstep.simulation.support.tracer import Json, Tracer
+from misstep.simulation.support.tracer import Tracer
 
 MAX_TURNS = 6
 

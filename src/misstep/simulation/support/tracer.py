@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from misstep.simulation.domain import Dice
-
-Json = dict[str, Any]
+from misstep.simulation.domain import Dice, Json
 
 SYSTEM_PROMPT = (
     "You are the support agent of an online shop. Look the order up before you change it. Refund the order's "
