@@ -9,6 +9,7 @@ from jupyter_client import KernelManager
 from nbclient import NotebookClient
 
 import misstep
+from tests.builders import span
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -70,6 +71,14 @@ def test_copes_with_no_failures_tasks_clock_or_content(run, tmp_path, path):
         (0, 0, 0)
     ]
     run(path, bench.store.path)
+
+
+@pytest.mark.parametrize(("number", "call"), [(5, "bench.runs_needed("), (6, "bench.explain(")])
+def test_says_so_if_no_outcome_is_known(run, write_jsonl, tmp_path, number, call):
+    waiting = [span(f"run-{day}", "root", day * 86_400, **{"agent.outcome": "awaiting_approval"}) for day in range(3)]
+    bench = misstep.load(write_jsonl(waiting), tmp_path / "store")
+    assert bench.rows("select distinct outcome from traces") == [("unknown",)]
+    assert "No run has a known outcome" in shown(run(NOTEBOOKS[number - 1], bench.store.path), call)
 
 
 def test_the_first_gives_the_published_airline_figures(run, shared):
