@@ -133,11 +133,11 @@ class Figure:
 
 @dataclass
 class Remark:
-    """A sentence: a finding, a caveat, or why there is nothing to show."""
+    """A sentence: a finding, or why there is nothing to show."""
 
     kind: ClassVar = "remark"
     text: str
-    tone: Literal["finding", "caveat", "absence"] = "absence"
+    tone: Literal["finding", "absence"] = "absence"
     marks: Sequence[Mark] = ()
 
 

@@ -1,19 +1,12 @@
 """A run drawn as HTML: whole and script-free for a report, or a page of rows at a time for the widgets."""
 
-import functools
 import math
 from collections.abc import Sequence
-from importlib import resources
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from misstep import phrasing
-from misstep.analyses.run import Run, content, story
+from misstep.analyses.run import Run
 from misstep.analyses.run.tree import Step
-from misstep.charts import theme
-from misstep.printing import harmless
-
-if TYPE_CHECKING:
-    import jinja2
+from misstep.charts.markup import render, styled
 
 
 class Axis(NamedTuple):
@@ -49,43 +42,3 @@ def as_html(run: Run, *, max_rows: int | None = 60, style: bool = True) -> str:
     """
     body = render("charts/waterfall.html", "still", run, run.excerpt(max_rows), Axis(0, run.extent))
     return styled(body) if style else body
-
-
-def styled(body: str, *extras: str) -> str:
-    """``body`` with its `stylesheet`, confined to it so that it cannot override the rest of the page."""
-    return f'<div class="ms-styled"><style>.ms-styled {{{stylesheet(*extras)}}}</style>{body}</div>'
-
-
-@functools.cache
-def stylesheet(*extras: str) -> str:
-    """The theme and the CSS of a drawn run, then any ``extras``, named by their path in the package."""
-    files = (resources.files("misstep").joinpath(name) for name in ("charts/waterfall.css", *extras))
-    return "\n".join([theme.stylesheet(), *(file.read_text(encoding="utf-8") for file in files)])
-
-
-def render(template: str, macro: str, *arguments: Any, **options: Any) -> str:
-    """Call a macro of one of the package's templates."""
-    return harmless(str(getattr(_templates().get_template(template).module, macro)(*arguments, **options)))
-
-
-@functools.cache
-def _templates() -> "jinja2.Environment":
-    import jinja2
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("misstep", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.globals.update(content=content, story=story)
-    templates.filters.update(
-        category=content.category_title,
-        clip=phrasing.clip,
-        line=phrasing.one_line,
-        words=phrasing.words,
-        duration=phrasing.duration,
-        counted=phrasing.counted,
-    )
-    return templates

@@ -1,4 +1,4 @@
-"""Numbers and names as people read them. Whatever is unknown reads as a dash."""
+"""`phrasing` for the cells of a DataFrame, where whatever is missing reads as a dash."""
 
 from typing import Any
 
@@ -45,6 +45,4 @@ def duration(ms: float) -> str:
 
 
 def dollars(amount: float) -> str:
-    if missing(amount):
-        return UNKNOWN
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return UNKNOWN if missing(amount) else phrasing.dollars(amount)

@@ -1,8 +1,9 @@
 """The report as one HTML page. Its charts are SVG, so it holds no script and prints as it looks."""
 
 from misstep.charts.drawing import show
+from misstep.charts.markup import render, stylesheet
 from misstep.charts.parts import Figure
-from misstep.charts.waterfall import as_html, render, stylesheet
+from misstep.charts.waterfall import as_html
 from misstep.report.contents import EXAMPLE_ROWS, Report
 
 _CHART_WIDTH = 870  # the inside of a card in page.css

@@ -12,8 +12,8 @@ from misstep.analyses import overview
 from misstep.analyses.overview import Contrast
 from misstep.charts import wording
 from misstep.charts.cards import failures, marks
+from misstep.charts.markup import render, stylesheet
 from misstep.charts.parts import Card, Figure, Mark
-from misstep.charts.waterfall import render, stylesheet
 from misstep.errors import QueryError
 from misstep.store import Selection
 from misstep.widgets import tabs

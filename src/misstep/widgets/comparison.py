@@ -6,7 +6,7 @@ from typing import Any
 import traitlets
 
 from misstep.analyses.run.comparison import Pairing, pair_runs
-from misstep.charts.waterfall import render, styled
+from misstep.charts.markup import render, styled
 from misstep.store import Selection
 from misstep.widgets.panel import TEXT_LIMIT, Panel, Window
 

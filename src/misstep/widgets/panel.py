@@ -13,7 +13,7 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from misstep.charts.waterfall import stylesheet
+from misstep.charts.markup import stylesheet
 from misstep.errors import MisstepError
 
 #: How many rows the browser holds: a screenful, and more than a screenful either side of it.

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import traitlets
 
 from misstep.analyses import review
-from misstep.charts.waterfall import render
+from misstep.charts.markup import render
 from misstep.store import Selection
 from misstep.widgets.waterfall import Waterfall
 

@@ -12,7 +12,8 @@ from misstep.analyses.run import example_run, read_run, read_verdict
 from misstep.analyses.run.content import category_named
 from misstep.analyses.run.text import as_markdown, as_story, as_text
 from misstep.analyses.run.tree import Step
-from misstep.charts.waterfall import Axis, as_html, render
+from misstep.charts.markup import render
+from misstep.charts.waterfall import Axis, as_html
 from misstep.diagnosis import taxonomy
 from misstep.errors import QueryError
 from misstep.store import Selection
