@@ -1,7 +1,6 @@
 """The command line: a thin skin over the library, which each command imports only when it runs."""
 
 import functools
-import gc
 import os
 import subprocess
 import sys
@@ -86,8 +85,6 @@ def load(paths: tuple[str, ...], store: str, settings: str | None, cluster: str 
 
     Example: misstep load traces/ --store week.misstep
     """
-    # A load makes many objects and few cycles, so the collector's frequent passes would find nothing.
-    gc.set_threshold(200_000)
     from misstep import loading
     from misstep.settings import Settings
     from misstep.store import Store

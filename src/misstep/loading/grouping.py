@@ -5,6 +5,7 @@ grouped again with the new batches. Runs stay with their neighbours in the sourc
 and a new day leaves the rest of the week alone.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from misstep.store.folder import read_parquet
 from misstep.tables import FLAG, TEXT, TIME, no_rows
 
 #: Bytes of Arrow data in a group. A worker needs several times this much memory.
-GROUP_BYTES = 80 << 20
+GROUP_BYTES = 128 << 20
 #: So many small segments, from frequent small loads, are merged into one.
 _SMALL_SEGMENTS = 8
 
@@ -80,11 +81,12 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
         return []
 
     places = np.repeat(np.arange(len(files)), [len(runs) for runs in contents])
-    con.execute(f"set variable group_bytes = {GROUP_BYTES}")
+    parts = pa.concat_tables(contents).append_column("file", pa.array(places))
+    con.execute(f"set variable groups = {_group_count(parts['size'].to_numpy().sum())}")
     planned = engine.query(
         con,
         sql_file(__package__, "groups.sql"),
-        parts=pa.concat_tables(contents).append_column("file", pa.array(places)),
+        parts=parts,
         adoptions=adoptions,
         deletions=commit.read("deletions", DELETIONS),
     )
@@ -94,6 +96,11 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
         )
         for row in planned.to_struct_array()
     ]
+
+
+def _group_count(size: int) -> int:
+    """Enough groups to bound memory, and an even number once there is work to share."""
+    return 1 if size < GROUP_BYTES / 10 else 2 * math.ceil(size / GROUP_BYTES / 2)
 
 
 def _chunks(columns: list[pa.ChunkedArray]) -> list[pa.Array]:

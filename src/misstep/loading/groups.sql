@@ -15,7 +15,7 @@ placed as (
         -- Groups of equal size, so that the workers finish together.
         floor(
             (sum(size) over (order by first_file, run rows unbounded preceding) - size)
-            * ceil(sum(size) over () / getvariable('group_bytes')) / greatest(sum(size) over (), 1)
+            * getvariable('groups') / greatest(sum(size) over (), 1)
         ) as number
     from runs
 )

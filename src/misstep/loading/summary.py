@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from misstep.phrasing import counted
+
 _LISTED = 5
 
 
@@ -29,14 +31,16 @@ class LoadSummary:
         """What the user should hear about without asking."""
         lines = []
         if self.rejected:
-            lines.append(f"Rejected {_count(self.rejected, 'record')}, listed in `rejects`. First: {self.first_reject}")
+            lines.append(
+                f"Rejected {counted(self.rejected, 'record')}, listed in `rejects`. First: {self.first_reject}"
+            )
         if self.unread_times:
             lines.append(
-                f"{_count(self.unread_times, 'span')} kept without a time that could not be read (attribute"
+                f"{counted(self.unread_times, 'span')} kept without a time that could not be read (attribute"
                 " misstep.unread_time). Write times as ISO 8601 or since the epoch."
             )
         if self.skipped:
-            lines.append(f"Skipped {_count(len(self.skipped), 'file')}:")
+            lines.append(f"Skipped {counted(len(self.skipped), 'file')}:")
             lines += skipped_lines(self.skipped)
         return lines
 
@@ -45,20 +49,20 @@ class LoadSummary:
         if not self.formats:
             return "Nothing new to load."
         return (
-            f"Loaded {_count(self.runs, 'new run')} and {_count(self.spans, 'new span')} from"
-            f" {_count(self.formats.total(), 'file')} ({', '.join(sorted(self.formats))}) in {self.seconds:.1f} s."
+            f"Loaded {counted(self.runs, 'new run')} and {counted(self.spans, 'new span')} from"
+            f" {counted(self.formats.total(), 'file')} ({', '.join(sorted(self.formats))}) in {self.seconds:.1f} s."
         )
 
     def __str__(self) -> str:
         lines = [self.headline]
         if self.unchanged:
-            lines.append(f"{_count(self.unchanged, 'file')} had not changed.")
+            lines.append(f"{counted(self.unchanged, 'file')} had not changed.")
         if self.duplicates:
-            lines.append(f"Merged {_count(self.duplicates, 'span')} seen before.")
+            lines.append(f"Merged {counted(self.duplicates, 'span')} seen before.")
         if self.bookkeeping:
-            lines.append(f"Passed over {_count(self.bookkeeping, 'bookkeeping record')}.")
+            lines.append(f"Passed over {counted(self.bookkeeping, 'bookkeeping record')}.")
         if self.expired:
-            lines.append(f"Deleted {_count(self.expired, 'run')}, or their content, under [retention].")
+            lines.append(f"Deleted {counted(self.expired, 'run')}, or their content, under [retention].")
         return "\n".join(lines + self.problems)
 
     __repr__ = __str__
@@ -67,7 +71,3 @@ class LoadSummary:
 def skipped_lines(skipped: dict[str, str]) -> list[str]:
     lines = [f"  {file}: {reason}" for file, reason in list(skipped.items())[:_LISTED]]
     return lines + [f"  and {len(skipped) - _LISTED:,} more"] * (len(skipped) > _LISTED)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

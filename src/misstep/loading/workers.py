@@ -1,5 +1,6 @@
 """Where units of work run: on this machine's threads, or on a Dask cluster."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from misstep.errors import LoadError
 T = TypeVar("T")
 
 #: Each thread holds a group in memory, so more than this costs more than it gains.
-_MAX_THREADS = 8
+_MAX_THREADS = 6
 
 
 class Workers:
@@ -51,6 +52,9 @@ def workers(cluster: Any = None, progress: bool = True) -> Iterator[Workers]:
     hidden = not progress or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))
     layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}"
     with ExitStack() as stack:
+        # A load makes many objects and few cycles, so the collector's frequent passes would find nothing.
+        stack.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(200_000)
         bar = stack.enter_context(tqdm(total=100, disable=hidden, delay=0.3, leave=False, bar_format=layout))
         # DuckDB and Arrow release the interpreter's lock, so threads keep every core busy.
         threads = min(pa.cpu_count() or os.cpu_count() or 1, _MAX_THREADS)

@@ -31,8 +31,7 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
     paths = list(dict.fromkeys(path for spellings in fields.values() for path in spellings))
     # DuckDB follows a $ path a third faster than a pointer, but only a pointer takes any key.
     written = ["$." + ".".join(path) if all(map(str.isidentifier, path)) else json_pointer(*path) for path in paths]
-    sql = f"select try(json_extract_string(text, {literal(written or ['$.none'])})) as found from texts"
-    found = whole(query(con, sql, texts=pa.table({"text": texts}))["found"])
+    found = members.parsed(texts, f"json_extract_string(text, {literal(written or ['$.none'])})", con)
     # All values of all rows lie in one array. Choosing by position copies each wide value once, and no other.
     values = found.flatten()
     lengths = pc.fill_null(pc.binary_length(values), 0).to_numpy()

@@ -17,26 +17,32 @@ def members(
     json_texts: pa.Array | pa.ChunkedArray,
     con: duckdb.DuckDBPyConnection,
     path: str = "$",
-    known_keys: pa.ChunkedArray | None = None,
+    known_keys: pa.Array | None = None,
 ) -> pa.MapArray:
     """The members of the object at ``path`` in each text. Anything but an object has none; nulls are left out.
 
     ``known_keys``, from `keys`, saves parsing the texts once more.
     """
     # Two list-valued calls are three times faster than one cast to MAP, and they accept a repeated key.
-    columns = f"try(json_extract(text, {literal(path + '.*')}))::varchar[] as items"
-    if known_keys is None:
-        columns += f", try(json_keys(text, {literal(path)})) as keys"
-    found = query(con, f"select {columns} from texts", texts=pa.table({"text": json_texts}))
-    return from_lists(found["keys"] if known_keys is None else known_keys, found["items"])
+    names = keys(json_texts, con, [path])[path] if known_keys is None else known_keys
+    return from_lists(names, parsed(json_texts, f"json_extract(text, {literal(path + '.*')})", con))
 
 
-def keys(json_texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection, paths: list[str]) -> dict[str, pa.ChunkedArray]:
+def keys(
+    json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, paths: list[str]
+) -> dict[str, pa.Array]:
     """For each of ``paths``, the list of keys that each text has there, from a single parse."""
-    columns = ", ".join(f"found[{number}]" for number in range(1, len(paths) + 1))
-    sql = f"select {columns} from (select try(json_keys(text, {literal(paths)})) as found from texts)"
-    found = query(con, sql, texts=pa.table({"text": json_texts}))
-    return dict(zip(paths, found.columns, strict=True))
+    found = parsed(json_texts, f"json_keys(text, {literal(paths)})", con)
+    return {path: pc.list_element(found, place) for place, path in enumerate(paths)}
+
+
+def parsed(json_texts: pa.Array | pa.ChunkedArray, expression: str, con: duckdb.DuckDBPyConnection) -> pa.Array:
+    """The value of a SQL ``expression`` on each ``text``; null where that is malformed."""
+    texts = pa.table({"text": json_texts})
+    try:  # DuckDB's try() adds a fifth to the cost, and most batches do not need it
+        return whole(query(con, f"select {expression} from texts", texts=texts)[0])
+    except duckdb.InvalidInputException:
+        return whole(query(con, f"select try({expression}) from texts", texts=texts)[0])
 
 
 def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, keep: pa.Array) -> pa.MapArray:
@@ -46,7 +52,7 @@ def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, kee
     return from_entries(length, rows[np.asarray(keep)], keys.filter(keep), items.filter(keep))
 
 
-def from_lists(keys: pa.ChunkedArray, items: pa.ChunkedArray) -> pa.MapArray:
+def from_lists(keys: pa.Array, items: pa.Array) -> pa.MapArray:
     """Maps from a list of keys and an equally long list of JSON texts per row."""
     keys, items = whole(keys), whole(items).flatten()
     rows = pc.list_parent_indices(keys).to_numpy()

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import BETWEEN_TEXTS
+from misstep.tables import whole
 
 #: Stands for a site whose text has to be scanned as a whole. No UTF-8 text holds this byte.
 _UNDECIDED = b"\xfe"
@@ -16,7 +17,7 @@ _LONG = 200
 
 def redact_column(texts: pa.Array | pa.ChunkedArray, scanner: Scanner) -> pa.Array:
     """What ``scanner.text`` gives for each of ``texts``."""
-    texts = single(texts)
+    texts = whole(texts)
     if texts.null_count == len(texts):
         return texts
     encoded = texts.dictionary_encode()
@@ -80,10 +81,3 @@ def _by_message(texts: pa.Array, scanner: Scanner) -> tuple[pa.Array, bool]:
         return texts, True
     regrouped = type(split).from_arrays(split.offsets, redacted.take(messages.indices))
     return pc.binary_join(regrouped, pa.scalar(b"", _BYTES)), is_decided
-
-
-def single(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """``column`` in one piece, copied only if it has several."""
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

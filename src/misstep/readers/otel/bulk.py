@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.engine import query
-from misstep.readers.members import entries, filtered, members
+from misstep.readers.members import entries, filtered, members, parsed
 from misstep.readers.times import to_time
 from misstep.sqltext import literal
 from misstep.tables import COUNT, REAL, TEXT, TIME
@@ -22,8 +21,7 @@ EVENTS = [{"name": "VARCHAR", "timestamp": "VARCHAR", "attributes": "JSON"}]
 
 def parse(texts: pa.ChunkedArray, shape: Any, con: duckdb.DuckDBPyConnection) -> pa.Array:
     """JSON texts in the ``shape`` that DuckDB's ``json_transform`` takes. What does not fit it is null."""
-    sql = f"select try(json_transform(text, {literal(json.dumps(shape))})) from texts"
-    return query(con, sql, texts=pa.table({"text": texts}))[0].combine_chunks()
+    return parsed(texts, f"json_transform(text, {literal(json.dumps(shape))})", con)
 
 
 def fields(structs: pa.StructArray) -> dict[str, pa.Array]:
