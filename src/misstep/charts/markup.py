@@ -27,7 +27,9 @@ def stylesheet(*extras: str) -> str:
 
 def styled(body: str, *extras: str) -> str:
     """``body`` with its `stylesheet`, confined to it so that it cannot override the rest of the page."""
-    return f'<div class="ms-styled"><style>.ms-styled {{{stylesheet(*extras)}}}</style>{body}</div>'
+    # Without the last two classes, Jupyter typesets whatever stands between two dollar signs.
+    classes = "ms-styled tex2jax_ignore mathjax_ignore"
+    return f'<div class="{classes}"><style>.ms-styled {{{stylesheet(*extras)}}}</style>{body}</div>'
 
 
 @functools.cache

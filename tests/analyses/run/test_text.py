@@ -156,3 +156,8 @@ def test_text_and_html_need_no_widgets():
     code = "import sys, misstep.charts.waterfall; sys.exit(bool({'ipywidgets', 'altair'} & set(sys.modules)))"
     source = misstep.__path__[0] + "/.."
     assert subprocess.run([sys.executable, "-c", code], cwd=source, check=False).returncode == 0
+
+
+def test_a_saved_run_keeps_its_dollar_signs_from_mathjax(native):
+    outermost = as_html(read_run(native)).partition(">")[0]
+    assert "mathjax_ignore" in outermost
