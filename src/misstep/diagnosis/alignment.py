@@ -7,12 +7,12 @@ another time, the same tool with other arguments, a failed attempt, and another 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
 from misstep.diagnosis import values
+from misstep.diagnosis.lazy import lazy
 from misstep.diagnosis.runs import Run, Step
 from misstep.diagnosis.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard, Token
 from misstep.diagnosis.vocabulary import declines
@@ -62,14 +62,14 @@ class Alignment:
     standard: Standard
     pairs: list[Pair]
 
-    @cached_property
+    @lazy
     def first(self) -> Pair | None:
         """The first divergence."""
         return next(iter(self.differences(Harm.SURE)), None)
 
     def differences(self, harm: Harm) -> list[Pair]:
         """The pairs of exactly this harm, in the order in which they show in the run."""
-        return sorted((pair for pair in self.pairs if pair.harm == harm), key=lambda pair: self.place(pair).position)
+        return sorted([pair for pair in self.pairs if pair.harm == harm], key=lambda pair: self.place(pair).position)
 
     def place(self, pair: Pair) -> Step:
         """Where a difference shows. A missing step sits on the span that went ahead without it."""
@@ -79,7 +79,7 @@ class Alignment:
         """Whether a step is missing because the run stopped short, rather than because it pressed on."""
         return pair.step is None and pair not in self._went_ahead
 
-    @cached_property
+    @lazy
     def _went_ahead(self) -> dict[Pair, Step]:
         # In a conversation the user decides the order of changes, so a later one does not rely on an earlier one.
         found, ahead = {}, None
@@ -92,7 +92,7 @@ class Alignment:
                 found[pair] = ahead
         return found
 
-    @cached_property
+    @lazy
     def _gave_up(self) -> Step:
         """A closing hand-off, else the final reply. In a conversation that one only says goodbye, so the one is taken
         that last declined, or else that reported the last change."""
@@ -148,8 +148,11 @@ def align(run: Run, reference: Run, standard: Standard) -> Alignment:
 
 def _backbone(ours: list[Step], theirs: list[Step], standard: Standard) -> dict[Step, Step]:
     """A longest common subsequence, on our earliest calls: of two equal ones, the second is the extra one."""
+    tokens = list(map(standard.token, ours)), list(map(standard.token, theirs))
+    if tokens[0] == tokens[1]:
+        return dict(zip(ours, theirs, strict=True))
     codes: dict[Token, int] = {}
-    left, right = ([codes.setdefault(standard.token(call), len(codes)) for call in calls] for calls in (ours, theirs))
+    left, right = ([codes.setdefault(token, len(codes)) for token in side] for side in tokens)
     matched, place = {}, -1
     for block in LCSseq.editops(left, right).as_matching_blocks():
         for index in range(block.b, block.b + block.size):
@@ -167,23 +170,24 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
         return matched
 
     def pair_off(key: Callable[[Step], object], fits: Callable[[Step, Step], float], *, failed: bool | None) -> None:
+        if len(matched) == len(unmet):
+            return
         waiting: dict[object, list[Step]] = defaultdict(list)
         for call in spare:
             if call not in matched and failed in (None, call.failed):
                 waiting[key(call)].append(call)
         rivals: dict[object, list[Step]] = defaultdict(list)
-        for other in unmet:
-            if other not in taken:
-                rivals[key(other)].append(other)
+        for other in unmet if waiting else ():
+            if other not in taken and (group := key(other)) in waiting:
+                rivals[group].append(other)
         for group, others in rivals.items():
             calls = waiting[group]
-            near = (
-                (call, other)
+            scored = [
+                (fits(call, other), call, other)
                 for place, other in enumerate(others)
                 for call in calls[max(place - _REACH, 0) : place + _REACH]
-            )
-            scored = sorted(((fits(call, other), call, other) for call, other in near), key=lambda fit: -fit[0])
-            for fit, call, other in scored:
+            ]
+            for fit, call, other in sorted(scored, key=lambda fit: -fit[0]):
                 if fit > 0 and call not in matched and other not in taken:
                     matched[call] = other
                     taken.add(other)
@@ -231,7 +235,7 @@ def _judge(call: Step, other: Step | None, standard: Standard) -> Pair:
         return Pair(call, None, EXTRA, standard.extra(call))
     if call.name != other.name:
         return Pair(call, other, OTHER_TOOL, Harm.SURE)
-    if standard.token(call) != standard.token(other) and call.input is not None:
+    if call.input not in (None, other.input) and standard.token(call) != standard.token(other):
         ours, theirs = values.bags(call.input), values.bags(other.input)
         # An argument that one side leaves out counts, unless the other only spells out more of a nested record.
         described = {field.rpartition(".")[0] for field in ours} - {""}

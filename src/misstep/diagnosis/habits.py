@@ -93,30 +93,36 @@ def _learn_order(runs: Iterable[Run], habits: Habits) -> None:
 
 
 def argument_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
-    """For each (tool, field) that two or more of ``runs`` pass: whether they have no value of it in common."""
-    seen: dict[tuple[str, str], list[set[tuple[str, ...]]]] = defaultdict(list)
-    for run in runs:
-        own = defaultdict(set)
-        for call in run.successes:
-            for field, bag in values.bags(call.input).items():
-                own[call.name, field].add(bag)
-        for key, bags in own.items():
-            seen[key].append(bags)
-    return {key: not set.intersection(*bags) for key, bags in seen.items() if len(bags) > 1}
+    """For each (tool, field) that two or more of ``runs`` pass: `argument_differs`."""
+    fields = {key for run in runs for key in run.passed}
+    return {key: differs for key in fields if (differs := argument_differs(runs, *key)) is not None}
 
 
-def result_spread(runs: Sequence[Run]) -> dict[tuple[str, str], bool]:
-    """For each (tool, field) of a call that two or more of ``runs`` make: whether its results differ."""
+def argument_differs(runs: Sequence[Run], tool: str, field: str) -> bool | None:
+    """Whether the runs that pass this field have no value of it in common; None if fewer than two pass it."""
+    seen = [bags for run in runs if (bags := run.passed.get((tool, field)))]
+    return not set.intersection(*seen) if len(seen) > 1 else None
+
+
+def result_spread(runs: Sequence[Run], only: str | None = None) -> dict[tuple[str, str], bool]:
+    """For each (tool, field) of a call that two or more of ``runs`` make: whether its results differ.
+
+    With ``only``, just the results of that tool are read.
+    """
     outputs = defaultdict(list)
     for run in runs:
         for key, call in run.settled.items():
-            outputs[key].append(call.output)
-    spread: dict[tuple[str, str], bool] = defaultdict(bool)
+            if only is None or call.name == only:
+                outputs[key].append(call.output)
+    spread: dict[tuple[str, str], bool] = {}
     for (tool, _), texts in outputs.items():
         if len(texts) > 1:
             first, *others = map(values.fields, dict.fromkeys(texts))
             for field in set(first).union(*others):
-                spread[tool, field] |= any(other.get(field) != first.get(field) for other in others)
+                spread.setdefault((tool, field), False)
+            for other in others:
+                for field, _ in first.items() ^ other.items():
+                    spread[tool, field] = True
     return spread
 
 

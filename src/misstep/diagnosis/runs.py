@@ -1,15 +1,17 @@
 """One run as Python objects, for the reasoning that does not fit in SQL and for users' own detectors."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.diagnosis import values, vocabulary
+from misstep.diagnosis.lazy import lazy
 from misstep.jsontext import as_text
 from misstep.messages import parse_messages
 
@@ -68,21 +70,30 @@ class Run:
     trace_id: str | None
     steps: list[Step]
 
-    @cached_property
+    @lazy
     def calls(self) -> list[Step]:
         """Its calls of tools, retrievers, guardrails and approvers."""
         return [step for step in self.steps if step.kind in ACTIONS]
 
-    @cached_property
+    @lazy
     def successes(self) -> list[Step]:
         return [call for call in self.calls if not call.failed]
 
-    @cached_property
+    @lazy
     def tools(self) -> Counter[str]:
         """How often each tool was called with success, in order of first use."""
         return Counter(call.name for call in self.successes)
 
-    @cached_property
+    @lazy
+    def passed(self) -> dict[tuple[str, str], set[tuple[str, ...]]]:
+        """For each tool and argument field, the values that went through, each as a `values.bag`."""
+        passed: dict[tuple[str, str], set[tuple[str, ...]]] = {}
+        for call in self.successes:
+            for path, bag in values.bags(call.input).items():
+                passed.setdefault((call.name, path), set()).add(bag)
+        return passed
+
+    @lazy
     def settled(self) -> dict[tuple[str, str | None], Step]:
         """For each tool and arguments, the call whose result the run went by: its last try before the next change."""
         settled: dict[tuple[str, str | None], Step] = {}
@@ -95,7 +106,7 @@ class Run:
                 tries = {}
         return settled | tries
 
-    @cached_property
+    @lazy
     def requests(self) -> list[Utterance]:
         """What the user said: their own spans, or else their turns in the root's input and in the prompts."""
         if turns := [Utterance(step, step.position, step.input or "") for step in self.steps if step.kind == "user"]:
@@ -114,17 +125,10 @@ class Run:
             (Utterance(None, position, text) for text, position in heard.items()), key=lambda turn: turn.position
         )
 
-    @cached_property
+    @lazy
     def replies(self) -> list[Utterance]:
         """What the agent said, leaving out turns in which it only called tools."""
-        said = (
-            Utterance(
-                step, step.position, " ".join(message.text for message in parse_messages(step.output, "assistant"))
-            )
-            for step in self.steps
-            if step.kind == "model" and not step.failed
-        )
-        return [reply for reply in said if reply.text.strip()]
+        return list(_replies(self.steps))
 
     @property
     def has_content(self) -> bool:
@@ -132,21 +136,29 @@ class Run:
         texts = (text for step in self.steps if step.kind != "eval" for text in (step.input, step.output))
         return any(text and not text.startswith("<hash:") for text in texts)
 
-    @cached_property
+    @lazy
     def is_conversation(self) -> bool:
         """Whether the user spoke often enough, while the run went on, to steer it beyond asking and confirming."""
         return len({turn.position for turn in self.requests}) > 2
 
-    @property
+    @lazy
     def answer(self) -> Utterance | None:
         """The agent's last words."""
-        return self.replies[-1] if self.replies else None
+        return next(_replies(reversed(self.steps)), None)
 
-    @cached_property
+    @lazy
     def expectation(self) -> dict[str, Any]:
         """What the grader looked for: any of ``expected_actions``, ``expected_outputs`` and ``instruction``."""
         stated = (step.arguments for step in reversed(self.steps) if step.kind == "eval")
         return next((value for value in stated if isinstance(value, dict)), {})
+
+
+def _replies(steps: Iterable[Step]) -> Iterator[Utterance]:
+    for step in steps:
+        if step.kind == "model" and not step.failed:
+            text = " ".join(message.text for message in parse_messages(step.output, "assistant"))
+            if text.strip():
+                yield Utterance(step, step.position, text)
 
 
 def expected_calls(expectation: Any) -> list[Step] | None:
@@ -172,14 +184,19 @@ class Runs(Mapping[str, Run]):
         runs = pc.run_end_encode(spans["trace_id"].combine_chunks())
         ends = runs.run_ends.to_pylist()
         self._slices = dict(zip(runs.values.to_pylist(), map(slice, [0, *ends], ends), strict=True))
-        self._columns = [column.to_pylist() for column in spans.columns[1:]]
+        self._rows = list(zip(*map(_as_list, spans.columns[1:]), strict=True))
 
     def __getitem__(self, trace_id: str) -> Run:
-        rows = self._slices[trace_id]
-        return Run(trace_id, list(map(Step, *(column[rows] for column in self._columns))))
+        return Run(trace_id, list(itertools.starmap(Step, self._rows[self._slices[trace_id]])))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._slices)
 
     def __len__(self) -> int:
         return len(self._slices)
+
+
+def _as_list(column: pa.ChunkedArray) -> list[Any]:
+    """Equal values share one object, which is quicker to make, to hash and to compare."""
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()

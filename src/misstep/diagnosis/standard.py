@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 from misstep.diagnosis import habits, values, vocabulary
 from misstep.diagnosis.habits import Habit, Habits
+from misstep.diagnosis.lazy import lazy
 from misstep.diagnosis.runs import Run, Step, expected_calls
 
 SAME_TASK, EXPECTED, SIMILAR, CHOSEN = "same task", "expected actions", "similar task", "chosen run"
@@ -53,6 +53,8 @@ class Standard:
         self.support = support
         self._runs = [reference.run for reference in references for _ in range(min(reference.copies, 2))]
         self._tokens: dict[tuple[str, str | None], Token] = {}
+        self._free: dict[tuple[str, str], bool] = {}
+        self._result_spreads: dict[str, dict[tuple[str, str], bool]] = {}
 
     @classmethod
     def expected(cls, run: Run, known: Habits) -> "Standard | None":
@@ -75,14 +77,9 @@ class Standard:
 
     def is_free(self, call: Step, field: str) -> bool:
         """Whether an argument may differ from the references' without harm: wording, a fresh id, another customer."""
-        if self.sort == SIMILAR:
-            return True
-        differs = self._argument_spread.get((call.name, field))
-        if differs or (differs is not None and self.support >= 3):
-            return differs
-        if self.sort == SAME_TASK and field in self.habit(call.name).free:
-            return True
-        return differs is None and (vocabulary.is_fresh(field) or (call.name, field) in self._prose)
+        if (free := self._free.get(key := (call.name, field))) is None:
+            free = self._free[key] = self.sort == SIMILAR or self._may_vary(*key)
+        return free
 
     def missing(self, call: Step) -> Harm:
         """How much it matters that a run lacks this call of a reference."""
@@ -120,7 +117,9 @@ class Standard:
 
     def changed(self, call: Step, field: str) -> Harm:
         """How much it matters that the same call got another value in this field of its result."""
-        habit, differs = self.habit(call.name), self._result_spread.get((call.name, field))
+        if call.name not in self._result_spreads:
+            self._result_spreads[call.name] = habits.result_spread(self._runs, call.name)
+        habit, differs = self.habit(call.name), self._result_spreads[call.name].get((call.name, field))
         if differs or (field in habit.volatile and (differs is None or self.support < 4)):
             return Harm.NONE
         if differs is not None or field in habit.steady:
@@ -151,15 +150,15 @@ class Standard:
     def uses(self, tool: str) -> bool:
         return any(tool in reference.run.tools for reference in self.references)
 
-    @cached_property
-    def _argument_spread(self) -> dict[tuple[str, str], bool]:
-        return habits.argument_spread(self._runs)
+    def _may_vary(self, tool: str, field: str) -> bool:
+        differs = habits.argument_differs(self._runs, tool, field)
+        if differs or (differs is not None and self.support >= 3):
+            return differs
+        if self.sort == SAME_TASK and field in self.habit(tool).free:
+            return True
+        return differs is None and (vocabulary.is_fresh(field) or (tool, field) in self._prose)
 
-    @cached_property
-    def _result_spread(self) -> dict[tuple[str, str], bool]:
-        return habits.result_spread(self._runs)
-
-    @cached_property
+    @lazy
     def _prose(self) -> set[tuple[str, str]]:
         """Fields that hold sentences. A search's query counts, however short."""
         found: dict[tuple[str, str], bool] = defaultdict(bool)
@@ -169,15 +168,15 @@ class Standard:
                 found[call.name, field] |= is_query or values.is_prose(members[0])
         return {key for key, is_prose in found.items() if is_prose}
 
-    @cached_property
+    @lazy
     def _tools_of_all(self) -> set[str]:
         return set.intersection(*(set(reference.run.tools) for reference in self.references))
 
-    @cached_property
+    @lazy
     def _token_sets(self) -> list[set[Token]]:
         return [set(map(self.token, reference.run.successes)) for reference in self.references]
 
-    @cached_property
+    @lazy
     def _ways(self) -> list[list[tuple[Run, set[Token]]]]:
         """The references with their tokens, grouped by the changes that they make."""
         groups = defaultdict(list)
@@ -186,10 +185,10 @@ class Standard:
             groups[tuple(sorted(changes))].append((reference.run, tokens))
         return list(groups.values())
 
-    @cached_property
+    @lazy
     def _tokens_of_all(self) -> set[Token]:
         return set.intersection(*self._token_sets)
 
-    @cached_property
+    @lazy
     def _tokens_of_any(self) -> set[Token]:
         return set.union(*self._token_sets)

@@ -50,12 +50,17 @@ def _plain_key(key: str) -> str:
 def canonical(value: Scalar) -> str:
     """One spelling for values that mean the same: ``5``, ``5.0`` and ``"5"``; any case; any label on a pseudonym."""
     if type(value) is str:
-        if not _NUMBER.fullmatch(value):
-            return _PSEUDONYM.sub(r"<\1>", value.strip().lower()) if "<" in value else value.strip().lower()
-        value = float(value)
+        return _canonical_text(value)
     if type(value) is float:
         return f"{value:.15g}"
     return "" if value is None else str(value).lower()
+
+
+@functools.lru_cache(maxsize=4096)
+def _canonical_text(text: str) -> str:
+    if _NUMBER.fullmatch(text):
+        return canonical(float(text))
+    return _PSEUDONYM.sub(r"<\1>", text.strip().lower()) if "<" in text else text.strip().lower()
 
 
 def bag(values: tuple[Scalar, ...]) -> tuple[str, ...]:
