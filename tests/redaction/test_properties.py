@@ -40,6 +40,11 @@ BITS += [
     "12 Elm St",
     '{"role"',
     "7",
+    "x,password\n",
+    "phone\tx\n",
+    "| name | email |\n",
+    '["cookie", ',
+    "('token', '",
 ]
 
 

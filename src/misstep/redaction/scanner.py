@@ -22,10 +22,12 @@ from misstep.redaction.fields import (
     is_version,
     snake_case,
 )
+from misstep.redaction.grids import Grid
 from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
 from misstep.redaction.sites import REASONING_TYPE, Sites
 from misstep.redaction.syntax import (
     ESCAPE,
+    SPACE,
     NeedsContext,
     Source,
     Value,
@@ -65,6 +67,8 @@ _NOT_A_SECRET = re.compile(
 _PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
 _PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
 _VERSION = re.compile(f'"{VERSION}"'.encode())
+_END_OF_A_PAIR = re.compile(rf"{SPACE}[\])]".encode())
+_IDENTIFIER = re.compile(rb"[A-Za-z_-]+")
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
 _MAX_STRINGS_OPEN = 6
@@ -242,6 +246,9 @@ class _Scan:
         is_identifier = re.match("[a-z]", self._string(members.get("name")))  # a tool's name, most likely
         if not is_identifier and any(map(_PERSONAL.fullmatch, members)):
             rules["name"] = NAME
+        first = self._string(members.get("first"))
+        if {"family", "given"} <= members.keys() or ("last" in members and first.isalpha() and not first.islower()):
+            return rules | dict.fromkeys(("family", "given", "first", "middle", "last", "text"), NAME)
         if "value" in members or "text" in members:
             names = (self._string(members.get(key)) for key in ("name", "key", "field", "label", "selector"))
             rules["value"] = rules["text"] = next(filter(None, map(self.scanner.rules.at, names)), None)
@@ -377,6 +384,37 @@ class _Scan:
         name, start = decode(site["option_key"]), site.end()
         end = self.text[start : start + 1] in b"\\\"'" and self._literal(start, stop, name, b"")
         return end or self._unquoted(start, stop, self.scanner.rules.at(name))
+
+    def _on_pair(self, site: re.Match[bytes], stop: int) -> int:
+        """A header as HTTP libraries list it: ``["Cookie", "…"]``."""
+        name, quote = decode(site["pair_key"]), bare_quote(site["pair_quote"])
+        value = self.source.value(site.end(), stop, quote)
+        if (
+            value
+            and value.kind == "string"
+            and _END_OF_A_PAIR.match(self.text, value.after, stop)
+            # On its own, ["password", "user"] is a list of names.
+            and (site["among_pairs"] or not _IDENTIFIER.fullmatch(self.text, value.start, value.end))
+        ):
+            self.visit(value, name, self.scanner.rules.at(name), quote)
+            return value.after
+        self.source.require_whole()
+        return site.start("pair_key")
+
+    def _on_heading(self, site: re.Match[bytes], stop: int) -> int:
+        self.source.require_whole()
+        grid, at = Grid(self.source, site.start(), stop), site.start() + 1
+        names = [snake_case(heading) for heading in grid.headings]
+        of_people = any(map(_PERSONAL.fullmatch, names))
+        rules = [self.scanner.rules.at(name) or (NAME if name == "name" and of_people else None) for name in names]
+        if not any(rules):
+            return at
+        for column, cell in grid.cells():
+            if rules[column]:
+                self.prose(at, cell.start)
+                self.visit(cell, "", rules[column], b"")
+                at = cell.end
+        return at
 
     def _on_person(self, site: re.Match[bytes], stop: int) -> int:
         name, quote = decode(site["person_key"]), bare_quote(site["person_quote"])

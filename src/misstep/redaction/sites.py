@@ -10,6 +10,7 @@ from typing import Any
 import re2
 
 from misstep.redaction.fields import PERSON, PERSONAL, Rules, loosely
+from misstep.redaction.grids import LINE_BREAK, SEPARATOR
 from misstep.redaction.pseudonyms import PSEUDONYM
 from misstep.redaction.syntax import HEX, QUOTE, SPACE, WORD_START, either_spelling
 from misstep.redaction.values import DETECTORS, NUMBER
@@ -24,9 +25,10 @@ _COLON = rf"{SPACE}:{SPACE}"
 _IS = QUOTE + _COLON
 _STRING = rf"""{QUOTE}[^"']*["']"""
 _NEXT = rf",{SPACE}{QUOTE}"
-_PROPER_NAME = rf"""name{_IS}{QUOTE}(?:[A-Z][a-z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
+_CAPITALISED = rf"""{QUOTE}(?:[A-Z][a-z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
+_PROPER_NAME = rf"name{_IS}{_CAPITALISED}"
 _PERSONAL = rf"(?i:{loosely(PERSONAL)}){_IS}"
-_SECRET_NAME = "(?:authorization|cookie|password|token|secret|api[_-]?key)"
+_SECRET_NAME = "(?:authorization|cookie|password|token|secret|api[_ -]?key)"
 #: Members whose meaning depends on the object around them, from the first letter of their key.
 _TELLING_MEMBER = "|".join(
     (
@@ -35,11 +37,19 @@ _TELLING_MEMBER = "|".join(
         rf"reasoning{_IS}{QUOTE}",
         rf"{_PROPER_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
         rf"{_PERSONAL}{_STRING}{_NEXT}{_PROPER_NAME}",
+        rf"family{_IS}{_STRING}{_NEXT}given{_IS}",
+        rf"given{_IS}(?:{_STRING}|\[[^\[\]{{}}]*\]){_NEXT}family{_IS}",
+        rf"first{_IS}{_CAPITALISED}{_NEXT}(?:middle|last){_IS}",
         rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*{_SECRET_NAME}){QUOTE}{_NEXT}(?:value|text){_IS}",
     )
 )
 #: A phone or card number is only taken for a JSON number's meaning under a name like these.
 _NUMBER_KEY = r"(?i:to|from|number|contact|caller|recipient|card|pan|whatsapp)"
+#: The ends of the headings that make a table worth reading. The rules then decide on each of its columns.
+_HEADING = (
+    rf"(?i:{_SECRET_NAME}|passwd|password_hash|pwd|pin|cvv|name|address|street|dob|birth(?:[_ ]?date|day)?|ssn"
+    r"|passport|phone|mobile|(?:phone|card|passport)[_ ]number)"
+)
 _FLAT = r"[^\[\]{}]"
 _ANY_COLON = f"(?::|{either_spelling('：')})"
 _SEPARATOR = rf"{SPACE}(?:{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?){SPACE}|>"
@@ -65,6 +75,11 @@ def _kinds(rules: Rules) -> dict[str, str]:
             rf"|(?P<chinese_key>{rules.chinese_keys}))"
             rf"(?P<key_quote>{QUOTE})?(?P<separator>{_SEPARATOR})"
         ),
+        "pair": (
+            rf"(?P<among_pairs>(?:\[|[\])],){SPACE})?[\[(]{SPACE}b?(?P<pair_quote>{QUOTE})"
+            rf"(?P<pair_key>(?i:[\w-]*{_SECRET_NAME})){QUOTE},{SPACE}b?"
+        ),
+        "heading": rf"{_HEADING}(?:{SEPARATOR}[A-Za-z]| \|)|{SEPARATOR}(?:\w+ )?\w*{_HEADING}{LINE_BREAK}",
         "option": r"--(?P<option_key>password|token|api-key|secret)(?: +|$)",
         "number": (
             rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}){_COLON}-?|(?P<listed>[\[,]{SPACE}-?)"
@@ -89,6 +104,7 @@ _EXTENTS = {
     "person": r"(?:[^{}]*\})?",
     "field": _VALUE,
     "option": _VALUE,
+    "pair": rf"""(?:(?:\\*"[^"]*"|'[^']*'){SPACE}[\])])?""",
 }
 
 

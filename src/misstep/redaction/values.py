@@ -88,7 +88,27 @@ def _email(value: bytes) -> Found | None:
 
 # Numbers
 
+#: The countries whose IBANs have each length.
+_IBAN_LENGTHS = {
+    15: "NO",
+    16: "BE",
+    18: "DK|FI|NL",
+    19: "MK|SI",
+    20: "AT|BA|EE|KZ|LT|LU",
+    21: "CH|HR|LI|LV",
+    22: "BG|BH|DE|GB|GE|IE|ME|RS",
+    23: "AE|GI|IL",
+    24: "AD|CZ|ES|PK|RO|SA|SE|SK|TN",
+    25: "PT",
+    26: "IS|TR",
+    27: "FR|GR|IT|MC|SM",
+    28: "AL|CY|HU|LB|PL",
+    29: "BR|EG|QA|UA",
+    30: "JO|KW",
+    31: "MT",
+}
 _NUMBERS = {
+    "iban": "|".join(rf"(?:{codes})\d\d(?: ?[A-Z\d]){{{length - 4}}}" for length, codes in _IBAN_LENGTHS.items()),
     "national_id": (
         # China's: a province, a birth date and a serial number. Then the Social Security number of the USA.
         r"(?:1[1-5]|2[1-3]|3[1-7]|4[1-6]|5[0-4]|6[1-5]|71|8[1-3])\d{4}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dXx]"
@@ -100,6 +120,7 @@ _NUMBERS = {
     ),
     "phone": (
         r"(?:(?:00)?86[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}"  # a Chinese mobile
+        r"|00[1-9]\d{0,2} (?:\(0\) ?)?[1-9]\d{0,3} \d(?: ?\d){4,7}\d"  # 00 for the plus sign
         # With an area code. 0123-4567-8901 is left out, since it may be the middle of a UUID.
         r"|0[1-9]\d\d?(?:-\d{7,8}| \d{3,4} \d{4})|0[1-9]\d-\d{3,4}-\d{4}|07\d{3} \d{6}"
         r"|(?:1[ .-])?[2-9]\d\d(?:-\d{3}-|\.\d{3}\.| \d{3}[ -])\d{4}"  # North America
@@ -133,6 +154,12 @@ def _phone(value: bytes) -> Found:
 
 def _card(value: bytes) -> Found | None:
     return Found("card", compact(value)) if _passes_luhn(digits(value)) else None
+
+
+def _iban(value: bytes) -> Found | None:
+    iban = compact(value)
+    number = "".join(str(int(char, 36)) for char in decode(iban[4:] + iban[:4]))
+    return Found("card", iban) if int(number) % 97 == 1 else None
 
 
 def _national_id(value: bytes) -> Found:
@@ -213,7 +240,8 @@ DETECTORS = {
 
 #: What needs no context.
 ALONE = ("email", "dialled", "area_code", "api_key", "private_key", "ipv4", "ipv6", "host")
-_JUDGES = {"national_id": _national_id, "card": _card, "phone": _phone} | {n: DETECTORS[n].judge for n in ALONE}
+_JUDGES = {name: DETECTORS[name].judge for name in ALONE}
+_JUDGES |= {"iban": _iban, "national_id": _national_id, "card": _card, "phone": _phone}
 _FORMS = _NUMBERS | {name: DETECTORS[name].value for name in ALONE}
 _ANY_FORM = re.compile("|".join(f"(?P<{name}>{form})" for name, form in _FORMS.items()).encode())
 
