@@ -165,7 +165,7 @@ FLATTENED_FEEDBACK = _names("trace.evaluations trace.annotations evaluations ann
 # What it used
 
 _LANGFUSE = "langfuse.observation.usage_details."
-_USAGE = f"gen_ai.usage. llm.usage. ai.usage. mlflow.chat.tokenUsage. {_LANGFUSE} usage. token_usage."
+_USAGE = f"gen_ai.usage. llm.usage. ai.usage. mlflow.chat.tokenUsage. {_LANGFUSE} usage. token_usage. usage_metadata."
 
 
 def _usage(own: str, common: str, home_made: str = "") -> Names:
@@ -175,12 +175,12 @@ def _usage(own: str, common: str, home_made: str = "") -> Names:
 USAGE = {
     "input_tokens": _usage(
         "gen_ai.usage.input_tokens llm.token_count.prompt gen_ai.response.prompt_tokens",
-        "input_tokens prompt_tokens",
+        "input_tokens prompt_tokens prompt_token_count",
         f"{_LANGFUSE}input usage.input tokens.in tokens.input tokens.prompt llm.input_tokens",
     ),
     "output_tokens": _usage(
         "gen_ai.usage.output_tokens llm.token_count.completion gen_ai.response.completion_tokens",
-        "output_tokens completion_tokens",
+        "output_tokens completion_tokens candidates_token_count",
         f"{_LANGFUSE}output usage.output tokens.out tokens.output tokens.completion llm.output_tokens",
     ),
     "cache_read_tokens": _usage(
@@ -188,7 +188,8 @@ USAGE = {
         """cache_read_input_tokens cache_read_tokens cached_input_tokens cached_tokens input_cached_tokens
         input_cache_read details.cache_read_tokens details.cache_read_input_tokens
         prompt_tokens_details.cached_tokens input_tokens_details.cached_tokens
-        input_token_details.cache_read input_tokens.cached inputTokenDetails.cacheReadTokens""",
+        input_token_details.cache_read input_tokens.cached inputTokenDetails.cacheReadTokens
+        cached_content_token_count prompt_cache_hit_tokens""",
     ),
     "cache_write_tokens": _usage(
         "gen_ai.usage.cache_write.input_tokens llm.token_count.prompt_details.cache_write",
@@ -216,7 +217,13 @@ BESIDE_INPUT = {
     "input_tokens": _names("cache_read_input_tokens cache_creation_input_tokens"),
 }
 BESIDE_OUTPUT = {
-    f"{_LANGFUSE}output": _under(_LANGFUSE, "output_reasoning output_reasoning_tokens output_audio output_audio_tokens")
+    f"{_LANGFUSE}output": _under(
+        _LANGFUSE, "output_reasoning output_reasoning_tokens output_audio output_audio_tokens"
+    ),
+    # Gemini counts thinking apart.
+    "usage_metadata.candidates_token_count": ("usage_metadata.thoughts_token_count",),
+    "usage.candidates_token_count": ("usage.thoughts_token_count",),
+    "candidates_token_count": ("thoughts_token_count",),
 }
 
 # How it ended

@@ -1,6 +1,7 @@
 """Whether each span failed, and with what error."""
 
 import re
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
 import duckdb
@@ -13,7 +14,7 @@ from misstep.conventions.arrays import among, first_known, known, mask, matching
 from misstep.conventions.content import structured, tool_message
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
-from misstep.jsontext import as_text
+from misstep.jsontext import as_text, first
 from misstep.tables import TEXT
 
 _MEANINGS = {
@@ -34,16 +35,28 @@ _ERROR = pa.struct({"type": TEXT, "message": TEXT})
 _CLASS = r"(?:\w+\.)*([A-Z]\w*(?:Error|Exception|Exceeded|Interrupt|Timeout)|ParentCommand)"
 _TRACEBACK = "Traceback (most recent call last)"
 _TYPED_MESSAGE = re.compile(rf"""{_CLASS}(?::\s*(.*)|\((['"])(.*)\3,?\)|\((.*)\)|)""", re.DOTALL)
+_HTTP_PHRASES = "|".join(["(?:Client|Server) Error", *(code.phrase for code in HTTPStatus if code >= 400)])
+_FAILED = ("failed", "failure", "fail", "timeout", "timed_out", "rate_limited")
+_HTTP_CODES = ("statuscode", "httpstatus", "httpstatuscode", "status", "code")
+#: All that a reply holds when it is about the call itself, and not about some record.
+_ENVELOPE = frozenset(
+    (*_HTTP_CODES, "statustext", "body", "headers", "detail", "details", "message", "msg", "reason", "title", "type")
+) | {"url", "requestid", "retryafter", "retryable", "timestamp"}
 #: How a result in plain text begins when it reports an error. "Error rates fell" is not one.
 _ERROR_TEXT = (
     rf"^\s*(?:(?:{_CLASS}|Exception)[:(]|(?i:\[error\]|(?:tool |mcp )?error(?: code)?(?: -?\d+)?\s*(?::|- ))"
-    r"|Error (?:executing|calling|running|invoking|while|in) |An error occurred|<(?:tool_use_)?error>|Failed to \w+"
+    r"|Error (?:executing|calling|running|invoking|while|in) |An error occurred|<(?:tool_(?:use_)?)?error[ >]"
+    r"|Failed to \w+|(?:Unable to|Could not) (?:connect|reach)\b|Connection (?:refused|reset)"
+    r"|Rate limit (?:exceeded|reached)"
+    r"|(?:Request|Command|Operation|Connection|Tool(?: call| execution)?) (?:failed|timed out)\b"
+    rf"|HTTP(?:/[\d.]+| [eE]rror)? [45]\d\d\b|[45]\d\d:? (?:{_HTTP_PHRASES})\b"
     r"|Traceback \(most recent call last\)|(?:错误|失败)[:：])"
 )
 #: Members that may mark a structured result as an error. Only results that have one are decoded.
 _ERROR_MEMBER = (
     r"""["'](?:(?:is_?[eE]rror)["']: ?[tT]|[eE]rror(?:s|_?[mM]essage|_?[cC]ode)?["']: ?(?:[tT{]|["'][^"']|\[[^\]])"""
-    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error|fail)|status_?[cC]ode["']: ?[45]\d\d"""
+    r"""|(?:success|ok)["']: ?[fF]|status["']: ?["'](?i:error|fail|time|rate_)"""
+    r"""|(?i:(?:http_?)?status(?:_?code)?|code)["']: ?["']?[45]\d\d\b"""
     r"""|(?:exit_?[cC]ode|return_?[cC]ode)["']: ?-?[1-9])"""
 )
 
@@ -188,13 +201,11 @@ def _reported_error(result: str) -> dict[str, str | None] | None:
     # An exit status alone may be the answer, as when grep finds nothing.
     if (code := found.get("exitcode") or found.get("returncode")) and (said := found.get("stderr")):
         return {"type": f"exit {code}", "message": as_text(said)}
-    # Beside an id or other data, "failed" or a status code describes the thing that was asked about.
-    if found.keys() <= {"status", "statuscode", "body", "headers", "detail", "message", "reason"}:
-        said = as_text(found.get("detail") or found.get("message") or found.get("reason") or found.get("body"))
-        if found.get("statuscode") in range(400, 600):
-            return {"type": f"HTTP {found['statuscode']}", "message": said}
-        if said and str(found.get("status")).lower() in ("failed", "failure"):
-            return {"type": "tool_error", "message": said}
+    if found.keys() <= _ENVELOPE and (refusal := _error_in_envelope(found)):
+        return refusal
+    # Beside an id and its history, "failed" and the error describe the job or order that was asked about.
+    if str(found.get("status")).lower() in _FAILED and _is_a_record(value):
+        return None
     succeeded = found.get("success", found.get("ok"))
     error = found.get("error") or found.get("errormessage") or found.get("errorcode")
     if not error and not found.get("data") and found.keys() <= {"errors", "data", "message", "status", "code"}:
@@ -216,3 +227,22 @@ def _reported_error(result: str) -> dict[str, str | None] | None:
         case _:
             message = result
     return {"type": as_text(kind) or "tool_error", "message": message}
+
+
+def _error_in_envelope(found: dict[str, Any]) -> dict[str, str | None] | None:
+    said = as_text(first(found, ("detail", "details", "message", "msg", "reason", "body", "statustext", "title")))
+    for name in _HTTP_CODES:
+        # A bare `code` or `status` may be an area code or a count.
+        if re.fullmatch(r"[45]\d\d", str(found.get(name))) and (said or name not in ("status", "code")):
+            return {"type": f"HTTP {found[name]}", "message": said}
+    status = str(found.get("status")).lower()
+    if said and status in _FAILED:
+        return {"type": "tool_error" if status.startswith("fail") else status, "message": said}
+    return None
+
+
+def _is_a_record(value: dict[str, Any]) -> bool:
+    """Whether an object has an id of its own, and the times of a thing that was there before the call."""
+    names = {plain(key) for key in value} - {"requestid", "traceid"}
+    has_id = any(name.endswith("id") for name in names)
+    return has_id and not names.isdisjoint(("startedat", "finishedat", "completedat", "endedat", "updatedat"))
