@@ -1,5 +1,10 @@
 """Recorded times, however they were spelt, as UTC instants."""
 
+import functools
+import re
+from contextlib import suppress
+from datetime import datetime
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -50,6 +55,21 @@ def to_time(values: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection) 
         spelt = _read(f"try_strptime(text, {literal(_SPELLINGS)})", pc.if_else(times.is_null(), texts, None), con)
         times = pc.coalesce(_since_epoch(numbers), times, spelt)
     return times
+
+
+def spelt_time(text: str) -> datetime:
+    """One time in any of the spellings beyond ISO 8601. Anything else is a ValueError."""
+    return datetime.strptime(text, _spelling(re.sub(r"\d", "1", text[:40])))
+
+
+@functools.lru_cache(maxsize=1024)
+def _spelling(shape: str) -> str:
+    """Trying every spelling takes milliseconds, so it is done once for all times that differ only in their digits."""
+    for spelling in (each.replace("%g", "%f") for each in _SPELLINGS if "1111" in shape):
+        with suppress(ValueError):
+            datetime.strptime(shape, spelling)
+            return spelling
+    return ""
 
 
 def _read(expression: str, texts: pa.Array, con: duckdb.DuckDBPyConnection) -> pa.Array:

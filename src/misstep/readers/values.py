@@ -9,9 +9,12 @@ import msgspec
 
 from misstep.jsontext import first, mapping
 from misstep.messages import read_message, unwrap
+from misstep.readers.times import spelt_time
 
 EVALUATION = "gen_ai.evaluation.result"
 TIMES = ("timestamp", "created_at", "createdAt", "created", "time", "ts")
+USAGES = ("usage_metadata", "usageMetadata", "usage", "token_usage")
+TRIALS = ("trial", "trial_id", "trial_index", "epoch", "attempt", "repeat", "rollout", "seed")
 
 #: A UUID, hash, clock reading or provider's id has a long run like this. ``17`` and ``task-3`` do not.
 _UNIQUE = re.compile(r"(?=[a-zA-Z]*\d)(?=\d*[a-zA-Z])[a-zA-Z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-|\d{12}")
@@ -40,12 +43,15 @@ def opening(messages: list[Any]) -> list[Any]:
 
 
 def instant(value: Any) -> datetime | None:
-    """ISO 8601, or a time since the epoch in any unit. No zone means UTC."""
+    """A written time, or one since the epoch in any unit. No zone means UTC."""
     if value is None or isinstance(value, datetime):
         return value
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-            time = datetime.fromisoformat(value)
+            try:
+                time = datetime.fromisoformat(value)
+            except ValueError:
+                time = spelt_time(value)
             return time if time.tzinfo else time.replace(tzinfo=UTC)
         seconds = float(value)
         while seconds >= 1e11 and seconds != float("inf"):
@@ -82,15 +88,23 @@ def usage(recorded: Any) -> dict[str, Any]:
     details = mapping(
         first(recorded, ("prompt_tokens_details", "input_tokens_details", "input_token_details", "details"))
     )
-    read, written = recorded.get("cache_read_input_tokens"), recorded.get("cache_creation_input_tokens")
-    prompt = first(recorded, ("prompt_tokens", "promptTokens", "promptTokenCount", "inputTokens"))
-    if prompt is None and recorded.get("input_tokens") is not None:
-        beside = 0 if details else int(read or 0) + int(written or 0)  # Anthropic leaves the cache out
-        prompt = int(recorded["input_tokens"]) + beside
-    generated = ("completion_tokens", "output_tokens", "completionTokens", "candidatesTokenCount", "outputTokens")
+    read = first(recorded, ("cache_read_input_tokens", "cacheReadInputTokens"))
+    written = first(recorded, ("cache_creation_input_tokens", "cacheWriteInputTokens"))
+    prompt = first(recorded, ("prompt_tokens", "promptTokens", "promptTokenCount", "prompt_token_count"))
+    if prompt is None and (fresh := first(recorded, ("input_tokens", "inputTokens"))) is not None:
+        beside = 0 if details else int(read or 0) + int(written or 0)  # Anthropic and Bedrock leave the cache out
+        prompt = int(fresh) + beside
+    generated = first(recorded, ("completion_tokens", "output_tokens", "completionTokens", "outputTokens"))
+    if (
+        generated is None
+        and (answer := first(recorded, ("candidatesTokenCount", "candidates_token_count"))) is not None
+    ):
+        generated = int(answer) + int(first(recorded, ("thoughtsTokenCount", "thoughts_token_count")) or 0)
+    if read is None:
+        read = first(recorded, ("cachedContentTokenCount", "cached_content_token_count", "prompt_cache_hit_tokens"))
     return {
         "input_tokens": prompt,
-        "output_tokens": first(recorded, generated),
+        "output_tokens": generated,
         "cache_read_tokens": first(details, ("cached_tokens", "cache_read")) if read is None else read,
         "cache_write_tokens": first(details, ("cache_write_tokens", "cache_creation")) if written is None else written,
     }

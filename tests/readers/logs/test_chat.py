@@ -1,6 +1,8 @@
 import gzip
 import json
 
+import pytest
+
 import misstep
 
 SYSTEM = {"role": "system", "content": "You help."}
@@ -113,7 +115,7 @@ def test_how_a_log_ends_decides_its_outcome(write_jsonl):
         "crashed": {"messages": conversation()[:4], "error": "ConnectionError: reset"},
         "thanked": {"messages": [*conversation(), {"role": "user", "content": "Thanks"}]},
     }
-    bench = misstep.load(write_jsonl([{"run_id": name, **log} for name, log in logs.items()]))
+    bench = misstep.load(write_jsonl([{"trace_id": name, **log} for name, log in logs.items()]))
     assert dict(bench.rows("select trace_id, outcome from traces")) == {
         "on a call": "unknown",
         "on a result": "unknown",
@@ -152,7 +154,7 @@ def test_row_numbers_in_two_agents_files_do_not_collide(write_jsonl, tmp_path):
 
 def test_a_conversation_that_is_logged_again_as_it_grows_is_one_run(write_jsonl):
     bench = misstep.load(write_jsonl([{"conversation_id": "c-9", "messages": conversation()[:end]} for end in (3, 5)]))
-    assert bench.rows("select trace_id, model_calls, outcome from traces") == [("c-9", 2, "success")]
+    assert bench.rows("select session_id, model_calls, outcome from traces") == [("c-9", 2, "success")]
 
 
 def test_a_file_of_single_messages_is_one_conversation_that_may_grow(write_jsonl, tmp_path):
@@ -177,3 +179,89 @@ def test_a_damaged_conversation_is_rejected_and_the_rest_load(write_jsonl):
     bench = misstep.load(write_jsonl([{"messages": conversation()}, {"messages": [SYSTEM, "oops"]}]))
     assert bench.rows("select line, reason from rejects") == [(2, "message 1 is not an object")]
     assert len(ids(bench)) == 1
+
+
+UUID = "123e4567-e89b-12d3-a456-426614174000"
+
+
+@pytest.mark.parametrize(
+    "label", [{"run_id": "repo__issue-1"}, {"run_id": UUID}, {"id": UUID}, {"conversation_id": "c"}]
+)
+def test_an_id_that_comes_again_in_a_later_load_merges_nothing(write_jsonl, tmp_path, label):
+    other_ending = [*conversation()[:4], {"role": "assistant", "content": "It is lost."}]
+    records = [{"messages": conversation()}, {"messages": other_ending}, {"messages": conversation(), "model": "b"}]
+    for number, record in enumerate(records):
+        bench = misstep.load(write_jsonl([label | record], f"{number}.jsonl"), store=tmp_path / "store")
+    assert len(ids(bench)) == 3
+
+
+@pytest.mark.parametrize(
+    ("label", "call_id"),
+    [
+        ({"trace_id": "t-1"}, "c1"),
+        ({"conversation_id": UUID}, "c1"),
+        ({"run_id": "nightly", "started_at": "2027-01-01T10:00:00Z"}, "c1"),
+        ({"id": 7}, "call_9fK2mQx81LpZr7Tn"),
+    ],
+)
+def test_a_conversation_keeps_its_id_as_it_grows_between_loads(write_jsonl, tmp_path, label, call_id):
+    messages = conversation(call_id=call_id)
+    [early] = ids(misstep.load(write_jsonl([label | {"messages": messages[:3]}]), store=tmp_path / "store"))
+    late = misstep.load(write_jsonl([label | {"messages": messages, "reward": 0}]), store=tmp_path / "store")
+    assert late.rows("select trace_id, model_calls, outcome from traces") == [(early, 2, "failure")]
+
+
+def test_a_session_that_goes_on_in_the_next_file_overwrites_nothing(write_jsonl, tmp_path):
+    for order in ("A1", "B2"):
+        write_jsonl([message | {"session_id": UUID} for message in conversation(order)], f"logs/{order}.jsonl")
+    assert misstep.load(tmp_path / "logs").rows("select count(*) from spans where kind = 'tool'") == [(2,)]
+
+
+def test_grading_a_file_afterwards_makes_no_new_runs(write_jsonl, tmp_path):
+    seen = []
+    for grade in ({}, {"reward": None}, {"reward": 0}):
+        bench = misstep.load(write_jsonl([{"messages": conversation(), **grade}]), store=tmp_path / "store")
+        seen += bench.rows("select outcome from traces")
+    assert seen == [("success",), ("unknown",), ("failure",)]
+
+
+def test_grades_are_joined_by_the_recorded_id_unless_runs_share_it(write_jsonl, tmp_path):
+    records = [{"run_id": name, "messages": conversation(order)} for name, order in ("aA", "bB", "bC")]
+    bench = misstep.load(write_jsonl(records), store=tmp_path / "store")
+    joined = bench.join(write_jsonl([{"run_id": name, "passed": False} for name in "ab"], "grades.jsonl"))
+    assert (joined.matched, joined.unmatched) == (1, ["b"])
+
+
+def test_what_a_record_says_of_its_outcome(write_jsonl):
+    said = {
+        "failure": [
+            *({"verdict": "incorrect"}, {"grade": "FAIL"}, {"result": "fail"}, {"label": "not correct"}),
+            *({"verdict": False}, {"Success": False}, {"eval": {"verdict": "wrong"}}, {"reward": None, "passed": 0}),
+            *({"status": "timeout"}, {"status": "max_turns"}, {"end_reason": "crashed"}),
+        ],
+        "unknown": [{"status": "running"}, {"state": "awaiting_approval"}, {"reward": None}],
+        "success": [{"grade": "Pass"}, {"label": "billing"}, {"result": False}, {"grade": 7}, {"status": "closed"}],
+    }
+    expected = {json.dumps(fields): outcome for outcome, cases in said.items() for fields in cases}
+    records = [{"trace_id": fields, "messages": conversation(), **json.loads(fields)} for fields in expected]
+    assert dict(misstep.load(write_jsonl(records)).rows("select trace_id, outcome from traces")) == expected
+
+
+def test_gemini_and_bedrock_counts_include_thinking_and_the_cache(write_jsonl):
+    gemini = {
+        "promptTokenCount": 100,
+        "cachedContentTokenCount": 90,
+        "candidatesTokenCount": 5,
+        "thoughtsTokenCount": 2,
+    }
+    bedrock = {"inputTokens": 10, "cacheReadInputTokens": 90, "outputTokens": 7}
+    records = [{"messages": conversation(), **used} for used in ({"usageMetadata": gemini}, {"usage": bedrock})]
+    spans = [{"trace_id": "t", "span_id": "s", "kind": "model", "attributes": {"usageMetadata": gemini}}]
+    for bench in (misstep.load(write_jsonl(records)), misstep.load(write_jsonl(spans, "spans.jsonl"))):
+        assert set(bench.rows("select input_tokens, cache_read_tokens, output_tokens from traces")) == {(100, 90, 7)}
+
+
+def test_a_time_may_be_spelt_out_unless_it_could_be_misread(write_jsonl):
+    times = ["2026-12-28T09:00Z", "28 Dec 2026 09:00", "December 28, 2026 10:00:00 +0100", "01/02/2027 09:00"]
+    bench = misstep.load(write_jsonl([{"messages": conversation(), "started_at": time} for time in times]))
+    assert dict(bench.rows("select epoch(started_at), count(*) from traces group by 1")) == {1798448400: 3, None: 1}

@@ -1,9 +1,10 @@
 """Matching the rows of a results file to runs, and reading their verdicts."""
 
+import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -33,6 +34,7 @@ _WORDS = dict.fromkeys(_PASSES, "success") | dict.fromkeys(_FAILS, "failure")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "是"), 1.0) | dict.fromkeys(("false", "f", "no", "n", "否"), 0.0)
 _NO_VERDICT = {"", "-", "none", "null", "nan", "na", "n/a", "#n/a", "unknown", "pending", "skipped", "ungraded"}
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s?(%?)")
+_WITH_DIGEST = re.compile(r"(.+?)-[0-9a-f]{12}(?:-\d+)?")
 _HEX_ID = re.compile(r"(?i)(0x)?[0-9a-f-]{32,36}")
 
 
@@ -104,12 +106,13 @@ def join(
     runs = defaultdict(list)
     for key, trace_id in bench.rows(f"select {bench.expression(to)}::varchar, trace_id from traces"):
         runs[_comparable(key) if key else None].append(trace_id)
+    recorded = _by_recorded_id(runs) if to == "trace_id" else {}
     grades = _Grades(id_column, outcome_column, pass_mark)
     unmatched: dict[str, None] = {}
     for row in rows:
         key = _text(row.cells.get(id_column))
         try:
-            if found := runs.get(_comparable(key)):
+            if found := runs.get(_comparable(key)) or recorded.get(_comparable(key)):
                 grades.add(row, found)
             else:
                 unmatched[key or f"(no id on line {row.line})"] = None
@@ -128,6 +131,15 @@ def join(
         outcome_column=outcome_column,
         attributes=list(dict.fromkeys(column for values in grades.attributes.values() for column in values)),
     )
+
+
+def _by_recorded_id(runs: Mapping[str | None, list[str]]) -> dict[str, list[str]]:
+    """Chat logs by the id that they had before a digest was added, where only one has it."""
+    named = defaultdict(list)
+    for trace_id in itertools.chain(*runs.values()):
+        if parts := _WITH_DIGEST.fullmatch(trace_id):
+            named[_comparable(parts[1])].append(trace_id)
+    return {recorded: found for recorded, found in named.items() if len(found) == 1}
 
 
 class _Grades:

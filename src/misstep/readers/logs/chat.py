@@ -1,6 +1,7 @@
 """Chat logs: a conversation per record (``reader()``), or a message per record (``MESSAGES_READER``)."""
 
-from collections import Counter, defaultdict
+import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -9,20 +10,23 @@ import pyarrow as pa
 
 from misstep.jsontext import as_text, decode_if_json, decode_mapping, first, mapping
 from misstep.messages import is_message, read_messages
+from misstep.readers.logs.chat_ids import RUN_IDS, SESSIONS, TRACE_IDS, TraceIds
 from misstep.readers.logs.transcript import Transcript
 from misstep.readers.raw import Raw, Reader, Rows, record_by_record
-from misstep.readers.values import TIMES, digest, failure, is_stamped, looks_unique, opening, timing, usage, verdict
+from misstep.readers.values import TIMES, USAGES, failure, opening, timing, usage, verdict
 
 _LOGS = (
     *("messages", "conversation", "conversations", "traj", "trajectory", "transcript", "history"),
     *("chat_history", "chat", "dialogue", "dialog", "turns", "contents", "input"),
 )
-_RUN_IDS = ("trace_id", "traceId", "run_id", "runId", "conversation_id", "conversationId")
-_SESSIONS = ("conversation_id", "conversationId", "session_id", "sessionId", "thread_id", "chat_id")
-_TRIALS = ("trial", "trial_id", "epoch", "attempt", "repeat", "rollout", "seed")
-_SCORES = ("success", "passed", "resolved", "correct", "is_correct", "reward", "score")
-_RESULTS = ("result", "results", "evaluation", "eval", "grade", "scores", "info")
-_STOP_REASONS = ("stop_reason", "termination_reason", "exit_status", "finish_reason")
+_SCORES = ("success", "passed", "resolved", "correct", "is_correct", "is_success", "solved", "reward", "score")
+#: These may as well hold the answer or a topic, so they count only with one of the words below.
+_LABELS = ("verdict", "grade", "outcome", "result", "label", "evaluation", "eval", "judgment", "judgement")
+_PASSED = re.compile(r"pass(ed)?|success(ful)?|succeeded|correct|(re)?solved", re.IGNORECASE)
+_FAILED = re.compile(r"fail(ed|ure)?([_ :].*)?|wrong|(in|un|not[_ ])(correct|successful|(re)?solved)", re.IGNORECASE)
+_RESULTS = ("result", "results", "evaluation", "eval", "grade", "verdict", "scores", "metrics", "info")
+_GRADES = frozenset(_SCORES + _LABELS + _RESULTS)
+_STOP_REASONS = ("stop_reason", "termination_reason", "end_reason", "exit_reason", "exit_status", "finish_reason")
 
 
 def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
@@ -36,51 +40,27 @@ def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
     return None
 
 
-class _Names:
-    """Trace ids for the conversations of one file.
-
-    A recorded id is kept if it names a run. Row numbers and task names come round again in the next agent's file,
-    so they get a digest of the record added, as does an id that another conversation already has.
-    """
-
-    def __init__(self) -> None:
-        self._logs: dict[str, tuple[int, str]] = {}
-        self._repeats: Counter[str] = Counter()
-
-    def __call__(self, record: dict[str, Any], messages: list[Any]) -> str:
-        run_id, any_id = as_text(first(record, _RUN_IDS)), as_text(first(record, ("id", "uuid")))
-        recorded = run_id or any_id
-        names_run = looks_unique(recorded) or bool(run_id and not run_id.isdigit())
-        if recorded and names_run and first(record, _TRIALS) is None:
-            length, earlier = self._logs.get(recorded, (0, digest([])))
-            if digest(messages[:length]) == earlier:  # the same conversation, perhaps further on
-                self._logs[recorded] = len(messages), digest(messages)
-                return recorded
-        name = f"{recorded}-{digest(record)[:12]}" if recorded else digest(record)
-        self._repeats[name] += 1
-        if self._repeats[name] == 1 or first(record, _TRIALS) is not None or any(map(is_stamped, [record, *messages])):
-            return name
-        return f"{name}-{self._repeats[name]}"  # nothing says that it was resent, and an agent can repeat itself
-
-
-def _conversation(record: dict[str, Any], rows: Rows, names: _Names) -> None:
+def _conversation(record: dict[str, Any], rows: Rows, names: TraceIds) -> None:
     key, messages = _log(record) or ("", [])
     metadata = decode_mapping(first(record, ("metadata", "meta")))
     facts = {name: value for name, value in (metadata | record).items() if name not in (key, "metadata", "meta")}
     system = read_messages(facts.pop("system", None) or facts.pop("system_prompt", None), "system")
-    totals, error = usage(facts.pop("usage", None)), facts.pop("error", None)
+    totals, error = usage(first({name: facts.pop(name, None) for name in USAGES}, USAGES)), facts.pop("error", None)
     run = Transcript(
         rows,
-        names(record, messages),
+        names(_ungraded(record), messages, facts),
         name="conversation",
         input="\n".join(message.text for message in system) or None,
-        run_session_id=first(facts, _SESSIONS),
+        run_session_id=first(facts, SESSIONS),
         run_stop_reason=first(facts, _STOP_REASONS),
         attributes=facts,
         **timing(first(facts, ("started_at", "start_time", *TIMES)), first(facts, ("ended_at", "end_time"))),
         **failure(error or str(facts.get("status")).lower() in ("error", "failed", "crashed")),
     )
     run.read([*messages, *_take_reply(facts)]).conclude()
+    if run.root.get("run_stop_reason") == "completed":  # all that the messages show, so the record may know better
+        said = (facts.get(key) for key in ("status", "state", "outcome") if isinstance(facts.get(key), str))
+        run.root["run_stop_reason"] = next(filter(None, said), "completed")
     for reply in run.replies:
         reply["model"] = reply.get("model") or facts.get("model")
     if run.replies and all(reply.get("input_tokens") is None for reply in run.replies):
@@ -90,13 +70,33 @@ def _conversation(record: dict[str, Any], rows: Rows, names: _Names) -> None:
 
 
 def _grade(facts: dict[str, Any]) -> dict[str, Any] | None:
-    """The first score at the top of the record, or else in one of the objects where a harness puts its results."""
-    for holder in (facts, *(mapping(facts.get(key)) for key in _RESULTS)):
+    """The first verdict at the top of the record, or else in one of the objects where a harness puts its results.
+
+    A score that is null gives an evaluation with no verdict: the run was to be graded, and was not.
+    """
+    objects = (facts, *(mapping(facts.get(key)) for key in _RESULTS))
+    holders = [{name.lower(): value for name, value in holder.items()} for holder in objects if holder]
+    for holder in holders:
         for name in _SCORES:
             if isinstance(holder.get(name), bool | int | float | str):
                 return verdict(name, holder[name])
-    outcome = str(facts.get("outcome")).lower()
-    return verdict("outcome", outcome) if outcome.startswith(("success", "pass", "fail")) else None
+        for name in _LABELS:
+            said = holder.get(name)
+            if isinstance(said, bool) and name in ("verdict", "grade"):
+                return verdict(name, said)
+            if isinstance(said, str) and ((passed := _PASSED.fullmatch(said)) or _FAILED.fullmatch(said)):
+                return verdict(name, "pass" if passed else "fail")
+    blank = (name for holder in holders for name in (*_SCORES, "verdict") if name in holder and holder[name] is None)
+    return next((verdict(name, None) for name in blank), None)
+
+
+def _ungraded(record: dict[str, Any]) -> dict[str, Any]:
+    """``record`` without what a grader may add or change later, which does not make it another run."""
+    return {
+        name: _ungraded(value) if name in ("metadata", "meta") and isinstance(value, dict) else value
+        for name, value in record.items()
+        if value is not None and not (name.lower() in _GRADES and _grade({name: value}))
+    }
 
 
 def _take_reply(facts: dict[str, Any]) -> list[dict[str, Any]]:
@@ -122,7 +122,7 @@ def reader(adapt: Callable[[dict[str, Any]], dict[str, Any]] = lambda record: re
 
     ``adapt`` gives a record with unusual field names the usual ones.
     """
-    names: dict[str, _Names] = defaultdict(_Names)
+    names: dict[str, TraceIds] = defaultdict(TraceIds)
     return record_by_record(
         "chat log",
         lambda record: _log(adapt(record)) is not None,
@@ -147,10 +147,12 @@ class _Log:
         opener = self.messages[0] if len(self.messages) > 1 else {}
         return message.get("role") == opener.get("role") == "system" and message.get("content") == opener.get("content")
 
-    def close(self, names: _Names) -> None:
+    def close(self, names: TraceIds) -> None:
         run = self.transcript
         session = run.root["run_session_id"]
-        trace_id = names({"conversation_id": session, "messages": opening(self.messages)}, self.messages)
+        key = "trace_id" if first(self.messages[0], TRACE_IDS) else "conversation_id"
+        record = {key: session, "messages": self.messages if session else opening(self.messages)}
+        trace_id = names(record, self.messages, {})
         for span in (run.root, *run.steps):
             span["trace_id"] = trace_id
         run.fill_times()
@@ -161,7 +163,7 @@ def _read_messages(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
     logs: dict[tuple[str, str | None], list[_Log]] = defaultdict(list)
 
     def add(message: dict[str, Any], rows: Rows) -> None:
-        session = as_text(first(message, _RUN_IDS + _SESSIONS))
+        session = as_text(first(message, RUN_IDS + SESSIONS))
         known = logs[rows.source_file, session]
         log = known[-1] if known and not known[-1].is_restarted_by(message) else _Log(rows, session)
         log.transcript.add(message)
@@ -170,7 +172,7 @@ def _read_messages(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
         log.messages.append(message)
 
     def close() -> None:
-        names: dict[str, _Names] = defaultdict(_Names)
+        names: dict[str, TraceIds] = defaultdict(TraceIds)
         for (file, _), known in logs.items():
             for log in known:
                 log.close(names[file])

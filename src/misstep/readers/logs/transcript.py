@@ -10,7 +10,7 @@ from typing import Any, Self
 from misstep.jsontext import first, mapping
 from misstep.messages import Message, ToolCall, ToolResult, read_message, unwrap
 from misstep.readers.raw import BadRecord, Rows
-from misstep.readers.values import TIMES, elapsed_ms, failure, instant, usage
+from misstep.readers.values import TIMES, USAGES, elapsed_ms, failure, instant, usage
 
 ROOT = "run"
 
@@ -184,6 +184,6 @@ def _facts(reply: dict[str, Any]) -> dict[str, Any]:
         "model": first(about, ("model", "model_name")),
         "finish_reason": first(about, ("finish_reason", "stop_reason")),
         "cost_usd": first(about, ("cost_usd", "cost")),
-        **usage(first(about, ("usage_metadata", "usage", "token_usage"))),
+        **usage(first(about, USAGES)),
         **failure(reply.get("error")),
     }
