@@ -143,3 +143,15 @@ def test_the_release_of_a_simulated_week_is_dated(demo):
         change.earliest <= demo.rows("select min(started_at) from traces where version = 'v8'")[0][0] <= change.latest
     )
     assert change.rate_before < change.rate_after
+
+
+def test_runs_with_no_evidence_are_read_last(write_jsonl):
+    call = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "pay", "arguments": "{}"}}]}
+    broken = [call, {"role": "tool", "tool_call_id": "c", "content": "Error: timed out"}]
+    logs = [("old", 1, []), ("old", 0, []), ("new", 1, []), *[("new", 0, [])] * 3, ("new", 0, broken)]
+    records = [
+        {"version": version, "reward": reward, "messages": [*steps, {"role": "assistant", "content": f"Reply {place}"}]}
+        for place, (version, reward, steps) in enumerate(logs)
+    ]
+    examples = explain(misstep.load(write_jsonl(records)), "version = 'old'").examples
+    assert examples.layer.tolist() == ["tool", "unknown", "unknown", "unknown"]

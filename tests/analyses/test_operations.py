@@ -97,3 +97,9 @@ def test_an_approval_may_be_a_pair_of_events(write_jsonl):
     ]
     row = operations(misstep.load(write_jsonl([root, *events]))).iloc[0]
     assert (row.approvals, row.approval_timeouts, row.approval_wait_p50_ms) == (1, 0, 42_000)
+
+
+def test_a_run_with_no_counts_is_not_one_with_no_price(tmp_path):
+    steps = [model("home-made")], [model("home-made", None, None)], []
+    table = load(tmp_path, [run(steps=some) for some in steps]).cost()
+    assert table.loc[0, ["runs", "runs_without_tokens", "unpriced_runs"]].tolist() == [3, 1, 1]

@@ -54,6 +54,16 @@ def test_files_tell_agents_apart_only_if_nothing_else_can(write_jsonl, tmp_path,
     assert ("source_file" in table) == (agents == 2)
 
 
+@pytest.mark.parametrize(
+    ("trials", "most"), [((0, 1, 2), 3), ((0, 1, 1), 1), ((0, 1, None), 1), ((9041, 77310, 5122), 1)]
+)
+def test_files_that_number_their_trials_apart_are_one_agent(write_jsonl, tmp_path, trials, most):
+    for place, trial in enumerate(trials):
+        messages = [{"role": "assistant", "content": f"Answer {place}"}]
+        write_jsonl([{"task_id": 1, "trial": trial, "reward": 1, "messages": messages}], f"{place}.jsonl")
+    assert pass_k(misstep.load(tmp_path)).k.max() == most
+
+
 def test_the_airline_figures_are_those_of_the_leaderboard(airline):
     table = pass_k(airline)
     assert table.pass_k.round(3).tolist() == [0.420, 0.273, 0.220, 0.200]

@@ -6,7 +6,8 @@ import numpy as np
 
 from misstep.analyses.groups import By, Groups, Keys, names_in
 from misstep.errors import QueryError
-from misstep.sqltext import sql_file
+from misstep.readers.values import TRIALS
+from misstep.sqltext import json_pointer, literal, sql_file
 from misstep.stats.proportions import Sample
 from misstep.stats.repeats import reliability
 from misstep.store import Selection
@@ -93,7 +94,9 @@ def _trials(bench: Selection, by: By, pool: bool) -> Groups:
     asked = Keys(bench, by)
     unasked = [name for name in _AGENT if name not in asked.names and (name == "suite" or not pool)]
     agent = "".join(f"{name}, " for name in unasked if name != "suite")
-    query = sql_file(__package__, "sql/trials.sql").format(of_run=asked.of_run, keys=asked.all, agent=agent)
+    query = sql_file(__package__, "sql/trials.sql").format(
+        of_run=asked.of_run, keys=asked.all, agent=agent, trial_names=literal([json_pointer(name) for name in TRIALS])
+    )
     rows = bench.arrow(query).to_pandas()
     differing = [name for name in unasked if rows[name].nunique(dropna=False) > 1]
     keys = Keys(bench, [*asked.names, *differing])

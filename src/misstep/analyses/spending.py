@@ -43,7 +43,8 @@ def cost(bench: Selection, by: By = None) -> "pd.DataFrame":
     Returns:
         A row per group: ``runs``, ``successes``, the four kinds of tokens, ``tokens_per_run``,
         ``tokens_per_success``, ``cost_usd``, ``cost_per_run`` and ``cost_per_success``; and what ``cost_usd`` lacks:
-        ``unpriced_runs``, ``unpriced_tokens`` and their ``unpriced_share`` of all tokens.
+        ``runs_without_tokens``, which called a model and recorded neither counts nor a cost; ``unpriced_runs``, which
+        have tokens with no price; those ``unpriced_tokens``, and their ``unpriced_share`` of all tokens.
     """
     keys = Keys(bench, by)
     return keys.ordered(sql_file(__package__, "sql/cost.sql").format(of_run=keys.of_run, keys=keys.all))

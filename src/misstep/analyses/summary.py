@@ -111,7 +111,7 @@ def _notes(counts: dict[str, Any], rate: "pd.Series", *, unplaced: int) -> Itera
         (counts["inferred"], "failure", "inferred from the trace, in a run that ended normally."),
         (unplaced, "failure", "with no evidence of a cause."),
         (counts["no_clock"], "run", "with no clock, left out of anything over time."),
-        (counts["no_tokens"], "run", "with no token counts."),
+        (counts["no_tokens"], "run", "with model calls but no token counts."),
         (counts["unpriced"], "run", "with tokens but no price: add the model to [prices] in misstep.toml."),
     ):
         if number:

@@ -161,7 +161,7 @@ def _comparison(study: _Study, confidence: float) -> Explanation:
         rate_effect=difference.estimate - traffic.effect,
         layers=layers,
         causes=causes,
-        examples=_examples(_focus(study.candidate, slices), grown.category if len(grown) else causes.category[:1]),
+        examples=_examples(_focus(study.candidate, slices), grown.category if len(grown) else _named(causes)[:1]),
         change_points=change_points(study.candidate.where("false")),
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
@@ -193,7 +193,7 @@ def _concentration(study: _Study, confidence: float) -> Explanation:
         rate_effect=0.0,
         layers=failure_breakdown(focus, "layer", confidence=confidence),
         causes=causes,
-        examples=_examples(focus, causes.category[causes.layer != "unknown"][:2]),
+        examples=_examples(focus, _named(causes)[:2]),
         change_points=change_points(study.candidate, confidence=confidence),
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
@@ -240,6 +240,11 @@ def _focus(runs: Selection, slices: "pd.DataFrame") -> Selection:
     return runs.where(slices.slice[slices.effect.idxmax()]) if (slices.effect > 0).any() else runs
 
 
+def _named(causes: "pd.DataFrame") -> "pd.Series":
+    """The categories that say something, in order."""
+    return causes.category[causes.layer != "unknown"]
+
+
 def _examples(runs: Selection, categories: "pd.Series") -> "pd.DataFrame":
     """The clearest failures: of these categories if there are enough, a few of each, and from different tasks."""
     return runs.sql(
@@ -247,6 +252,7 @@ def _examples(runs: Selection, categories: "pd.Series") -> "pd.DataFrame":
         from failures join (select trace_id, task_id from traces) using (trace_id)
         order by
             list_position($1::varchar[], category) is null,
+            layer = 'unknown',
             row_number() over (partition by category, coalesce(task_id, trace_id) order by confidence desc, trace_id),
             row_number() over (partition by category order by confidence desc, trace_id) > 3,
             list_position($1::varchar[], category), confidence desc, trace_id

@@ -1,10 +1,12 @@
 -- One row per agent and task: how its trials went. `odds` is the weight of a pass relative to a fail.
 -- An agent is a suite, a version and a model. Logs with no version, model or clock have only their file to tell
--- agents apart: there `source_file` is set if files try the same task, and elsewhere it is null.
+-- agents apart: there `source_file` is set if files try the same task, and elsewhere it is null. Files that give
+-- a task's trials different numbers are one agent's. A large number is a random seed or an id, and shows nothing.
 with runs as (
     select
         {of_run} suite, task_id, version, model, outcome, weight, source_file,
-        started_at is null as no_clock
+        started_at is null as no_clock,
+        if(no_clock, attributes, null) as log_attributes
     from traces
     where task_id is not null
 ),
@@ -20,9 +22,17 @@ named as (
     left join sole_models as sole
         on (runs.suite, runs.version, runs.source_file) is not distinct from (sole.suite, sole.version, sole.source_file)
 ),
+numbered as (
+    select suite, task_id, source_file, nullif(list_filter(
+        try_cast(json_extract_string(log_attributes, {trial_names}) as utinyint[]), lambda number: number is not null
+    ), []) as trial
+    from named where anonymous
+),
 contested as (
-    select distinct suite from named where anonymous
-    group by suite, task_id having min(source_file) <> max(source_file)
+    select distinct suite from numbered
+    group by suite, task_id
+    having min(source_file) <> max(source_file)
+        and (count(trial) < count(*) or count(distinct trial) < count(distinct (trial, source_file)))
 ),
 trials as (
     select * replace (
