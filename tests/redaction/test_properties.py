@@ -115,7 +115,18 @@ def test_a_repeated_conversation_is_redacted_like_any_text(redactor):
 
 @pytest.mark.parametrize(
     "piece",
-    ['{"password":[', '{[["type":"thinking"]', '"reasoning":"a",', "token=a&", "pwd=/a/", "<think>", "secret='", "{"],
+    [
+        '{"password":[',
+        '{[["type":"thinking"]',
+        '"reasoning":"a",',
+        "token=a&",
+        "pwd=/a/",
+        "<think>",
+        "secret='",
+        "{",
+        '["cookie",',
+        """("token",'""",
+    ],
 )
 def test_no_stretch_of_text_is_parsed_over_and_over(redactor, monkeypatch, piece):
     parsed, parse = [], scanner.Source.value

@@ -27,6 +27,7 @@ from misstep.redaction.pseudonyms import PSEUDONYM, Pseudonyms
 from misstep.redaction.sites import REASONING_TYPE, Sites
 from misstep.redaction.syntax import (
     ESCAPE,
+    QUOTE,
     SPACE,
     NeedsContext,
     Source,
@@ -67,6 +68,7 @@ _NOT_A_SECRET = re.compile(
 _PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
 _PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
 _VERSION = re.compile(f'"{VERSION}"'.encode())
+_QUOTE = re.compile(QUOTE.encode())
 _END_OF_A_PAIR = re.compile(rf"{SPACE}[\])]".encode())
 _IDENTIFIER = re.compile(rb"[A-Za-z_-]+")
 _MAX_DECODING = 3
@@ -388,10 +390,9 @@ class _Scan:
     def _on_pair(self, site: re.Match[bytes], stop: int) -> int:
         """A header as HTTP libraries list it: ``["Cookie", "…"]``."""
         name, quote = decode(site["pair_key"]), bare_quote(site["pair_quote"])
-        value = self.source.value(site.end(), stop, quote)
+        value = _QUOTE.match(self.text, site.end(), stop) and self.source.value(site.end(), stop, quote)
         if (
             value
-            and value.kind == "string"
             and _END_OF_A_PAIR.match(self.text, value.after, stop)
             # On its own, ["password", "user"] is a list of names.
             and (site["among_pairs"] or not _IDENTIFIER.fullmatch(self.text, value.start, value.end))
