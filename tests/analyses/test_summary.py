@@ -31,3 +31,7 @@ def test_a_category_of_the_users_own_stays_text(write_jsonl):
     assert "<img" not in summary(bench)._repr_html_()
     assert "<img src=x>" in str(summary(bench))
     assert "\x1b" not in str(summary(bench))
+
+
+def test_a_few_runs_with_a_clock_do_not_date_the_rest(write_jsonl):
+    assert summary(misstep.load(write_jsonl([*run(), *run(at=None), *run(at=None)]))).period is None

@@ -123,6 +123,10 @@ def test_no_content_mode_keeps_digests_and_verdicts(configured):
     assert json.loads(graded["output"]) == {"passed": False}
 
 
+def test_a_title_of_one_word_is_content_too(configured):
+    assert through(configured(content=False), {"title": "Divorce", "tier": "gold"})["attributes"] == {"tier": "gold"}
+
+
 def test_content_can_be_taken_out_of_stored_rows():
     row = {"kind": "tool", "input": "a", "output": '{"b": 1}', "error_message": "c", "error_type": "Timeout"}
     row["attributes"] = json.dumps(FACTS | CONTENT)

@@ -23,7 +23,7 @@ class Summary(Displayed):
     """Print it, or show it in a notebook."""
 
     runs: int
-    #: The first start and the last; None if no run has a clock.
+    #: The first start and the last; None unless most runs have a clock.
     period: tuple[datetime, datetime] | None
     #: The row of `failure_rate`.
     rate: "pd.Series"
@@ -79,7 +79,7 @@ def summary(bench: Selection) -> Summary:
     layers = failure_breakdown(bench, "layer")
     return Summary(
         runs=counts["runs"],
-        period=(counts["first_start"], counts["last_start"]) if counts["first_start"] else None,
+        period=(counts["first_start"], counts["last_start"]) if 2 * counts["no_clock"] < counts["runs"] else None,
         rate=rate,
         unverified=counts["unverified"],
         layers=layers,

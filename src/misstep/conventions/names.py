@@ -236,7 +236,8 @@ ERROR_WORDS = _names("error errored err exception fail failed failure fatal fals
 ERROR_TYPE_WORDS = _names("""
     timeout timed_out deadline_exceeded rate_limited throttled unavailable crashed aborted cancelled canceled
     not_found unauthorized unauthenticated forbidden permission_denied resource_exhausted invalid_argument""")
-UNFINISHED_WORDS = _names("running in_progress pending started paused interrupted waiting awaiting_approval")
+UNFINISHED_WORDS = _names("""
+    running in_progress pending queued processing started paused interrupted waiting awaiting_approval""")
 FAILED_FLAG = _names("is_error error failed")
 SUCCEEDED_FLAG = _names("tool.success success ok")
 ERROR_TYPE = _names("error.type error.code error.kind error.class error.name exception.type")

@@ -17,7 +17,8 @@ DECIDING_KINDS = ("eval", "guardrail", "approval")
 
 _CONTENT = (
     r"(?:message|prompt|content|text|input|output|argument|arg|parameter|param|result|response|request|query|document"
-    r"|body|completion|answer|question|goal|instruction|explanation|stacktrace|comment|note|url|statement|subject)s?"
+    r"|body|completion|answer|question|goal|instruction|explanation|stacktrace|comment|note|url|statement|subject"
+    r"|title|summary|description)s?"
 )
 _ENDS_AS_CONTENT = re.compile(rf"(?:^|[._]){_CONTENT}(?:\.value)?$")
 _WITHIN_CONTENT = re.compile(r"(?:^|[._])(?:arguments|args|inputs?|outputs?|result|messages|documents|body)\.")
