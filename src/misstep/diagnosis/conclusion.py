@@ -5,28 +5,33 @@ one once, and its cause is kept under a key of all that went into it, so that th
 """
 
 import functools
+import itertools
 from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misstep.diagnosis import answers, habits, references, shapes, suites
 from misstep.diagnosis.causes import Case, root_cause, why_unknown
-from misstep.diagnosis.references import Ask
+from misstep.diagnosis.references import Ask, Subject
 from misstep.diagnosis.suspects import Suspect
 from misstep.diagnosis.taxonomy import CATEGORIES, UNKNOWN
 from misstep.engine import query
 from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
-from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, conform
+from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, conform, whole, with_columns
 
 _KEY = pa.uint64()
 _CONTRADICTED = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
     {"key": _KEY, "position": COUNT, "category": TEXT, "evidence": TEXT, "confidence": REAL, "reference": TEXT}
 )
+_TRACES = "select runs.* replace (placed.suite as suite) from runs join placed using (trace_id) order by trace_id"
 
 
 def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa.Table]:
@@ -46,14 +51,23 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     con.register("learnt", _learn_habits(ask))
     con.execute("create table stored.habits as from learnt")
     con.execute(_sql("cases"))
-    reasonings = _reason(con, ask, Redactor.from_settings(settings))
+    kept, new = _sort_cases(con, ask)
+    subjects = references.subjects(ask, new)
+    first = list(itertools.islice(subjects, 1))
+    with con.cursor() as aside, ThreadPoolExecutor(1) as pool:
+        # Once its first runs are fetched, reasoning keeps to one core, so another makes ``traces`` meanwhile.
+        runs = pool.submit(query, aside, _TRACES)
+        reasoned = _reason(new, itertools.chain(first, subjects), Redactor.from_settings(settings))
+    reasonings = pa.concat_tables([kept, reasoned]).sort_by("key")
     con.register("reasonings", reasonings)
     con.register(
         "taxonomy", pa.Table.from_pylist([{"category": name, **entry._asdict()} for name, entry in CATEGORIES.items()])
     )
     con.execute(_sql("publish"))
 
-    public = {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (TRACES, FINDINGS, FAILURES)}
+    disputed = pc.is_in(runs.result()["trace_id"], whole(ask("from disputed")["trace_id"]))
+    public = {TRACES.name: conform(with_columns(runs.result(), disputed=disputed), TRACES.schema)}
+    public |= {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (FINDINGS, FAILURES)}
     private = {name: ask(f"from stored.{name}") for name in ("exemplars", "habits", "toolsets")}
     return public | private | {"reasonings": reasonings}
 
@@ -99,8 +113,11 @@ def _learn_habits(ask: Ask) -> pa.Table:
     return pa.table({"suite": pa.array(learnt, TEXT), "habits": pa.array(learnt.values(), TEXT)})
 
 
-def _reason(con: duckdb.DuckDBPyConnection, ask: Ask, redactor: Redactor) -> pa.Table:
-    """The cause of each distinct case that is not plain. Makes ``keyed``, which gives each such run its key."""
+def _sort_cases(con: duckdb.DuckDBPyConnection, ask: Ask) -> tuple[pa.Table, pa.Table]:
+    """Of the distinct cases that are not plain: the reasonings kept from the last load, and the cases that are new.
+
+    Makes ``keyed``, which gives each such run its key.
+    """
     con.register("assigned", references.assign(ask, ask("select trace_id from cases where not plain")))
     con.execute("""
         create temp table keyed as
@@ -116,12 +133,17 @@ def _reason(con: duckdb.DuckDBPyConnection, ask: Ask, redactor: Redactor) -> pa.
         order by digest, trace_id""",
         kept=kept,
     )
+    return kept, new
+
+
+def _reason(new: pa.Table, subjects: Iterable[Subject], redactor: Redactor) -> pa.Table:
+    """The cause of each new case."""
     facts = zip(*(new[name].to_pylist() for name in ("key", "signs", "verdict", "ended_normally")), strict=True)
     rows = []
-    for subject, (key, signs, verdict, ended_normally) in zip(references.subjects(ask, new), facts, strict=True):
+    for subject, (key, signs, verdict, ended_normally) in zip(subjects, facts, strict=True):
         suspects = [Suspect(**sign) for sign in signs or ()]
         case = Case(subject.run, suspects, subject.passing, subject.known, redactor.mentions, verdict, ended_normally)
         cause = root_cause(case)
         found = cause._asdict() if cause else {"category": UNKNOWN, "evidence": why_unknown(case), "confidence": 0}
         rows.append(found | {"key": key})
-    return pa.concat_tables([kept, pa.Table.from_pylist(rows, _REASONINGS)]).sort_by("key")
+    return pa.Table.from_pylist(rows, _REASONINGS)

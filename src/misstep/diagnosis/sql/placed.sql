@@ -1,5 +1,5 @@
--- One row per run: its suite, task and outcome beside its sketch.
-create temp table placed as
+-- One row per run: its suite, task and outcome beside its sketch. It is not temporary, so that cursors see it too.
+create table placed as
 select
     trace_id, coalesce(runs.suite, named.suite) as suite, runs.task_id, outcome, outcome_source, started_at,
     sketches.* exclude (trace_id, prompt)

@@ -1,4 +1,4 @@
--- The public tables, from `anomalies`, `disputes` and `causes`.
+-- `failures`, `findings` and `disputed`, from `anomalies`, `disputes` and `causes`.
 
 create temp table causes as
 select trace_id, earliest.position, earliest.category, earliest.evidence, earliest.confidence, null as reference from cases where plain
@@ -68,12 +68,8 @@ from (from detected union all by name from compared) as finding
 left join taxonomy as known using (category)
 order by trace_id, position, category, evidence;
 
-create temp view traces as
-select runs.* replace (
-    placed.suite as suite,
-    trace_id in (
-        select trace_id from disputes union select trace_id from blamed where category in ('verdict_contradicted', 'grader_changed')
-    ) as disputed
-)
-from runs join placed using (trace_id)
-order by trace_id;
+-- One row per run whose verdict is in doubt.
+create temp view disputed as
+select trace_id from disputes
+union
+select trace_id from blamed where category in ('verdict_contradicted', 'grader_changed');
