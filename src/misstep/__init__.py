@@ -18,9 +18,7 @@ __all__ = ["MisstepError", "Workbench", "demo", "load", "open", "wilson"]
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the recorder and `misstep --help` pay for none of the analysis stack.
     if name in __all__:
-        return getattr(
-            importlib.import_module("misstep.stats" if name == "wilson" else "misstep.workbench"), name
-        )
+        return getattr(importlib.import_module("misstep.stats" if name == "wilson" else "misstep.workbench"), name)
     raise AttributeError(f"module 'misstep' has no attribute {name!r}")
 
 

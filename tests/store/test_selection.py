@@ -85,6 +85,12 @@ def test_a_mistake_gets_advice(unchanged, mistake, advice):
         mistake(unchanged)
 
 
+def test_a_chat_log_is_found_by_the_id_that_it_recorded(write_jsonl):
+    turns = [{"role": "user", "content": "Where is my parcel?"}, {"role": "assistant", "content": "On its way."}]
+    bench = misstep.load(write_jsonl({"run_id": name, "messages": turns} for name in ("r-1", "r-10")))
+    assert bench.resolve("r-1").startswith("r-1-")
+
+
 def test_opening_what_is_no_store(tmp_path):
     with pytest.raises(StoreError, match="not a Misstep store"):
         misstep.open(tmp_path)

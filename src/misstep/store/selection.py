@@ -131,6 +131,10 @@ class Selection:
         wanted, whole = str(trace_id), self.everything
         if whole.rows("select 1 from stored.traces where trace_id = ?", [wanted]):
             return wanted
+        # A chat log's own id gets a digest added, since another agent's log may use it too.
+        digested = "select trace_id from stored.traces where trace_id[:-14] = ? and trace_id[-13] = '-' limit 2"
+        if len(found := whole.rows(digested, [wanted])) == 1:
+            return found[0][0]
         starting = whole.rows("select trace_id from stored.traces where starts_with(trace_id, ?) limit 3", [wanted])
         if len(starting) == 1 and len(wanted) >= 6:
             return starting[0][0]
