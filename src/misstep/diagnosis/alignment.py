@@ -5,7 +5,7 @@ another time, the same tool with other arguments, a failed attempt, and another 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from rapidfuzz import fuzz
@@ -23,6 +23,9 @@ MISSING, EXTRA = "missing step", "extra step"
 
 #: A leftover is tried against so many others, which keeps long runs linear.
 _REACH = 12
+#: Leftovers are paired within groups that share a key, the best fits first. A fit of 0 is none.
+_Key = Callable[[Step], object]
+_Fit = Callable[[Step, Step], float]
 
 
 @dataclass(slots=True, eq=False)
@@ -169,7 +172,7 @@ def _pair_leftovers(run: Run, reference: Run, backbone: dict[Step, Step], standa
     if not unmet or not spare:
         return matched
 
-    def pair_off(key: Callable[[Step], object], fits: Callable[[Step, Step], float], *, failed: bool | None) -> None:
+    def pair_off(key: _Key, fits: _Fit, *, failed: bool | None) -> None:
         if len(matched) == len(unmet):
             return
         waiting: dict[object, list[Step]] = defaultdict(list)
@@ -318,6 +321,8 @@ def _check_order(pairs: list[Pair], backbone: dict[Step, Step], standard: Standa
 def _with_missing(pairs: list[Pair], theirs: list[Step], standard: Standard) -> list[Pair]:
     """``pairs`` with each unmatched call of the reference before the next one that was matched."""
     met = {pair.other for pair in pairs}
+    if met.issuperset(theirs):
+        return pairs
     made = {standard.token(pair.step) for pair in pairs if pair.step and not pair.step.failed}
     before: dict[Step | None, list[Pair]] = {}
     waiting: list[Pair] = []
@@ -327,11 +332,4 @@ def _with_missing(pairs: list[Pair], theirs: list[Step], standard: Standard) -> 
         else:
             read_again = other.role not in ("write", "message") and standard.token(other) in made
             waiting.append(Pair(None, other, MISSING, Harm.NONE if read_again else standard.missing(other)))
-
-    def in_order() -> Iterator[Pair]:
-        for pair in pairs:
-            yield from before.get(pair.other, ())
-            yield pair
-        yield from waiting
-
-    return list(in_order())
+    return [each for pair in pairs for each in (*before.get(pair.other, ()), pair)] + waiting

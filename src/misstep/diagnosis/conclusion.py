@@ -31,7 +31,6 @@ _CONTRADICTED = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
     {"key": _KEY, "position": COUNT, "category": TEXT, "evidence": TEXT, "confidence": REAL, "reference": TEXT}
 )
-_TRACES = "select runs.* replace (placed.suite as suite) from runs join placed using (trace_id) order by trace_id"
 
 
 def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa.Table]:
@@ -55,9 +54,10 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     subjects = references.subjects(ask, new)
     first = list(itertools.islice(subjects, 1))
     with con.cursor() as aside, ThreadPoolExecutor(1) as pool:
-        # Once its first runs are fetched, reasoning keeps to one core, so another makes ``traces`` meanwhile.
-        runs = pool.submit(query, aside, _TRACES)
+        # Once its first runs are fetched, reasoning keeps to one core, so the others do what need not wait for it.
+        prepared = pool.submit(_prepare_publishing, aside)
         reasoned = _reason(new, itertools.chain(first, subjects), Redactor.from_settings(settings))
+    traces = prepared.result()
     reasonings = pa.concat_tables([kept, reasoned]).sort_by("key")
     con.register("reasonings", reasonings)
     con.register(
@@ -65,8 +65,8 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     )
     con.execute(_sql("publish"))
 
-    disputed = pc.is_in(runs.result()["trace_id"], whole(ask("from disputed")["trace_id"]))
-    public = {TRACES.name: conform(with_columns(runs.result(), disputed=disputed), TRACES.schema)}
+    disputed = pc.is_in(traces["trace_id"], whole(ask("from disputed")["trace_id"]))
+    public = {TRACES.name: conform(with_columns(traces, disputed=disputed), TRACES.schema)}
     public |= {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (FINDINGS, FAILURES)}
     private = {name: ask(f"from stored.{name}") for name in ("exemplars", "habits", "toolsets")}
     return public | private | {"reasonings": reasonings}
@@ -134,6 +134,14 @@ def _sort_cases(con: duckdb.DuckDBPyConnection, ask: Ask) -> tuple[pa.Table, pa.
         kept=kept,
     )
     return kept, new
+
+
+def _prepare_publishing(cursor: duckdb.DuckDBPyConnection) -> pa.Table:
+    """Make ``outlines``, and return ``traces`` but for its disputes. A cursor sees no temporary table."""
+    cursor.execute(f"create table outlines as {_sql('outlines')}")
+    return query(
+        cursor, "select runs.* replace (placed.suite as suite) from runs join placed using (trace_id) order by trace_id"
+    )
 
 
 def _reason(new: pa.Table, subjects: Iterable[Subject], redactor: Redactor) -> pa.Table:

@@ -148,7 +148,7 @@ class Standard:
         return call.role not in ("write", "message") and self.token(call) in self._tokens_of_any
 
     def uses(self, tool: str) -> bool:
-        return any(tool in reference.run.tools for reference in self.references)
+        return tool in self._tools_of_any
 
     def _may_vary(self, tool: str, field: str) -> bool:
         differs = habits.argument_differs(self._runs, tool, field)
@@ -169,8 +169,16 @@ class Standard:
         return {key for key, is_prose in found.items() if is_prose}
 
     @lazy
+    def _tool_sets(self) -> list[set[str]]:
+        return [{call.name for call in reference.run.successes} for reference in self.references]
+
+    @lazy
     def _tools_of_all(self) -> set[str]:
-        return set.intersection(*(set(reference.run.tools) for reference in self.references))
+        return set.intersection(*self._tool_sets)
+
+    @lazy
+    def _tools_of_any(self) -> set[str]:
+        return set.union(*self._tool_sets)
 
     @lazy
     def _token_sets(self) -> list[set[Token]]:

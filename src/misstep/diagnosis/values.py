@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ Scalar = str | float | bool | None
 Fields = dict[str, tuple[Scalar, ...]]
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+_DIGIT = re.compile(r"\d")
 _PSEUDONYM = re.compile(r"<[a-z_]+:([0-9a-f]{16})>")
 _FACT = re.compile(r"(?<![\w.])[#$]?([A-Za-z_-]*\d(?:[\w-]|[.,](?=\d))*)", re.ASCII)
 
@@ -87,14 +87,15 @@ def is_prose(value: Scalar) -> bool:
     return isinstance(value, str) and (value.count(" ") >= 5 or len(value) > 80)
 
 
-def facts(text: str) -> Iterator[str]:
+@functools.lru_cache(maxsize=256)
+def facts(text: str) -> tuple[str, ...]:
     """The numbers and ids that a text states, in their canonical spelling."""
-    return (canonical(fact.replace(",", "")) for fact in _FACT.findall(text))
+    return tuple(canonical(fact.replace(",", "")) for fact in _FACT.findall(text))
 
 
 def form(value: str) -> str:
     """What a value looks like, whatever its digits: ``a-1004`` has the form ``a-0000``."""
-    return re.sub(r"\d", "0", value)
+    return _DIGIT.sub("0", value)
 
 
 def shown(values: tuple[Scalar, ...] | None) -> str:

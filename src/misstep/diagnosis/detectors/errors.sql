@@ -90,9 +90,9 @@ culprits as (
     end
     group by row
 ),
-blamed as (
+named as (
     select
-        judged.*,
+        *,
         case
             when kind = 'approval' and reading = 'timeout' then 'approval_timeout'
             when reading not in ('not_found', 'refused') then reading
@@ -103,7 +103,12 @@ blamed as (
             when origin = 'listed' and reading = 'not_found' then 'data_changed'
             when origin = 'nowhere' and reading = 'not_found' then 'invented_argument'
             else 'invalid_call'
-        end as category,
+        end as category
+    from judged left join culprits using (row)
+),
+blamed as (
+    select
+        *,
         case
             when category = 'bad_value' and from_user_span then source
             -- It is the request that lacks the right, unless the agent's own credentials are at fault.
@@ -116,7 +121,7 @@ blamed as (
             when origin is null and category = 'invalid_call' and reading = 'not_found' then ' The trace does not show where its arguments came from.'
         end as provenance,
         origin is null and reading = 'not_found' and category = 'invalid_call' as untraced
-    from judged left join culprits using (row)
+    from named
 )
 select
     row,

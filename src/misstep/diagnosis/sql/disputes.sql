@@ -1,6 +1,6 @@
 -- One row per run that a grader passed against the evidence. Either it did not do what was expected, or it made the
 -- same changes as failed runs of its task make more often, while most passing runs make others.
-create temp table disputes as
+create table disputes as
 with groups as (
     select suite, task_id, effects, toolset, expected,
         count(*) filter (outcome = 'success') as passes,

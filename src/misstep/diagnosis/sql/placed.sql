@@ -1,4 +1,4 @@
--- One row per run: its suite, task and outcome beside its sketch. It is not temporary, so that cursors see it too.
+-- One row per run: its suite, task and outcome beside its sketch.
 create table placed as
 select
     trace_id, coalesce(runs.suite, named.suite) as suite, runs.task_id, outcome, outcome_source, started_at,

@@ -25,8 +25,7 @@ from causes left join peers using (reference);
 
 -- One row per span that a cause or a dispute sits on.
 create temp table spots as
-select trace_id, position, span_id, if(kind in ('tool', 'retrieval'), coalesce(tool, name, kind), kind) as step
-from spans
+from outlines
 semi join (select trace_id, position from blamed union all select trace_id, position from disputes) using (trace_id, position);
 
 create temp view failures as

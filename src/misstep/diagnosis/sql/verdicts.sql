@@ -9,15 +9,24 @@ with recorded as (
         json_exists(attributes, '/error.type'), attributes ->> '/error.type', attributes, null
     from happenings where type = 'gen_ai.evaluation.result'
 ),
+parsed as (
+    select *, json_extract_string(
+        attributes, ['/gen_ai.evaluation.name', '/gen_ai.evaluation.score.label', '/gen_ai.evaluation.score.value']
+    ) as said
+    from recorded
+),
+-- Materialized, or the JSON would be parsed again for the filter below.
+stated as materialized (
+    select
+        run, row, place, version, failed, error,
+        coalesce(said[1], name, 'the grader') as grader,
+        lower(coalesce(said[2], if(contains(output, '"passed"') and json_valid(output), output, null) ->> 'passed')) as word,
+        try_cast(said[3] as double) as score
+    from parsed
+),
 read as (
     select
         *,
-        json_extract_string(
-            attributes, ['/gen_ai.evaluation.name', '/gen_ai.evaluation.score.label', '/gen_ai.evaluation.score.value']
-        ) as said,
-        coalesce(said[1], name, 'the grader') as grader,
-        lower(coalesce(said[2], if(contains(output, '"passed"') and json_valid(output), output, null) ->> 'passed')) as word,
-        try_cast(said[3] as double) as score,
         -- Some graders look for a defect, so that "yes" or a high score is the bad news.
         regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
         case
@@ -28,7 +37,7 @@ read as (
             when score < 0 then false
             when score between 0 and 1 then (score >= 0.5) <> inverted
         end as passed
-    from recorded
+    from stated
     -- Some evaluations only measure, and so are no verdict.
     where not (word is null and regexp_matches(grader, '(?i)latency|duration|cost|tokens|count$|length|_m?s$'))
 ),
