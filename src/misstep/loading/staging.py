@@ -189,7 +189,7 @@ class _Stager:
                 self.flush()
             report.format, self.reader = reader.name, reader
             self.waiting += held
-            self.waiting_bytes += sum(texts.nbytes for _, texts, _ in held)
+            self.waiting_bytes += sum(texts.get_total_buffer_size() for _, texts, _ in held)
             held = []
         if reader is None:
             self._give_up(report, pa.concat_arrays([pa.nulls(0, TEXT), *(texts for _, texts, _ in held)]))

@@ -36,12 +36,15 @@ class Block(NamedTuple):
 
 def layout(head: bytes) -> Layout | None:
     """How the file that starts with ``head`` holds its records; None if it does not look like JSON at all."""
-    first, *others = [line.rstrip() for line in head.lstrip().split(b"\n", 200)[:200] if line.strip()] or [b""]
+    first, _, rest = head.lstrip().partition(b"\n")
+    first = first.rstrip()
+    if first.startswith(b"{") and _is_json(first):
+        return "lines"
+    others = [line.rstrip() for line in rest.split(b"\n", 200)[:200] if line.strip()]
     if re.match(rb"\s*\[\s*[\[{\]]", head):
         return "lines" if others and _is_json(first) else "array"
-    if first.startswith(b"{") and (_is_json(first) or not others):
-        starts = _scan(first, 0, 0, False)[0]
-        return "objects" if len(starts) > 1 else "lines"
+    if first.startswith(b"{") and not others:  # a line longer than the head, or several objects on one
+        return "objects" if len(_scan(first, 0, 0, False)[0]) > 1 else "lines"
     # Here the first line is part of an indented object, or a title, or damaged.
     flush_left = [line for line in others if line.startswith(b"{")]
     if first == b"{" or b"{" in flush_left:
@@ -136,6 +139,8 @@ def bracketed(stream: BinaryIO, level: int) -> Iterator[Block]:
 
 def too_deep(texts: pa.Array) -> list[int]:
     """The places of the records that pass ``MAX_DEPTH``."""
+    if texts.get_total_buffer_size() <= 2 * MAX_DEPTH:
+        return []
     places = np.flatnonzero(pc.binary_length(texts).to_numpy() > 2 * MAX_DEPTH)
     return [place for place in places.tolist() if _is_too_deep(texts[place].as_buffer())]
 
