@@ -26,7 +26,7 @@ def latest_request(text: str | None) -> str | None:
     # A prompt may hold a long history, of which only the end need be read.
     is_history = isinstance(prompt, list) and all(isinstance(item, dict) and "role" in item for item in prompt)
     pieces = (
-        (read_messages(item, "user") for item in reversed(prompt))
+        (read_messages(item, "user") for item in reversed(prompt) if item["role"] not in ("assistant", "tool"))
         if is_history
         else iter([parse_messages(text, "user")])
     )
