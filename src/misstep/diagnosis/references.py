@@ -16,7 +16,7 @@ from misstep.sqltext import literal, sql_file
 from misstep.tables import TEXT
 
 #: So much text is in memory at a time. Each batch reads the spans once.
-_BATCH_BYTES = 100 << 20
+_BATCH_BYTES = 60 << 20
 #: So few ids are worth spelling out in a query, where they let DuckDB skip most of each file.
 _FEW = 50
 

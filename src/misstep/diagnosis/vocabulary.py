@@ -180,7 +180,7 @@ _ENDINGS = (
     (r"max (turn|step|iter|token|output)|(?<!rate )limit|length|too many|budget", "limit"),
     (r"error|fail|crash|exception|time ?out|timed out|rate limit", "error"),
     (r"refus|content filter|safety", "refusal"),
-    (r"incomplete|running|in progress|cancel|abort", "unfinished"),
+    (r"incomplete|running|in progress|cancel|abort|^(started|queued|processing)$", "unfinished"),
     (r"^(tool|function) (use|call)", "calling"),
 )
 

@@ -20,16 +20,21 @@ REMEMBERED = pa.schema(
 OVERRIDES = {"remembered": REMEMBERED, "grades": GRADES}
 #: Tables that a load keeps for itself. Every other table is a segment's, or was concluded from the segments.
 _OWN_TABLES = ("sources", "rejects", "deletions", *OVERRIDES)
-_MEMORY_LIMIT = "1GB"
+_MEMORY_PER_THREAD_MB = 250
 
 
 def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> None:
     """Replace ``traces``, ``findings`` and ``failures``. With ``changed`` None, nothing is carried over."""
+    pa.default_memory_pool().release_unused()  # what the workers are done with
     segments = commit.manifest.segments
     names = [name for name in commit.manifest.tables if name not in _OWN_TABLES]
     concluded = [name for name in names if commit.manifest.tables[name][0] not in segments]
     with engine.connect(spill_to=commit.work / "spill") as con:
-        con.execute(f"set memory_limit = '{_MEMORY_LIMIT}'; set parquet_metadata_cache = true")
+        ((threads,),) = con.sql("select current_setting('threads')").fetchall()
+        # Past this limit DuckDB spills, which only a store of many millions of spans makes it do.
+        con.execute(
+            f"set memory_limit = '{max(threads, 2) * _MEMORY_PER_THREAD_MB}MB'; set parquet_metadata_cache = true"
+        )
         if changed is not None and concluded:
             con.execute("create schema previous")
             for name in concluded:

@@ -30,9 +30,10 @@ read as (
         -- Some graders look for a defect, so that "yes" or a high score is the bad news.
         regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
         case
-            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual', 'relevant') then true
+            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual', 'relevant',
+                'successful', '成功', '通过') then true
             when word in ('fail', 'failed', 'failure', 'incorrect', 'wrong', 'bad', 'unresolved', 'hallucinated',
-                'not_relevant', 'irrelevant') then false
+                'not_relevant', 'irrelevant', '失败', '未通过', '不通过') then false
             when word in ('true', 'yes', 'false', 'no') then (word in ('true', 'yes')) <> inverted
             when score < 0 then false
             when score between 0 and 1 then (score >= 0.5) <> inverted
