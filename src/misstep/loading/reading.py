@@ -57,6 +57,12 @@ def objects(texts: pa.Array) -> Iterator[dict[str, Any]]:
             yield value
 
 
+def fault(text: str) -> str:
+    """Why a record that is no JSON object cannot be read."""
+    value = _parse(text)
+    return value.reason if isinstance(value, _Broken) else "not a JSON object"
+
+
 def reader_for(texts: pa.Array, readers: Sequence[Reader]) -> Reader | None:
     """The reader of the first record that any reader knows."""
     return next((reader for value in objects(texts) for reader in readers if reader.recognises(value)), None)
@@ -73,7 +79,7 @@ def read(records: pa.Table, reader: Reader, readers: Sequence[Reader], con: duck
     for row in _unaccounted(records, parts[0]).to_pylist():
         value = _parse(row["text"])
         if not isinstance(value, dict):
-            rejects[row["record"]] = value.reason if isinstance(value, _Broken) else "not a JSON object"
+            rejects[row["record"]] = fault(row["text"])
         elif taker := next((other for other in (reader, *readers) if other.recognises(value)), None):
             text = _SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False))
             tidied.setdefault(taker, []).append(row | {"text": text})
@@ -128,4 +134,4 @@ def _parse(text: str) -> Any:
     except RecursionError:
         return _Broken("nested more deeply than can be read (about 1,000 levels)")
     except ValueError:
-        return _Broken("holds a number of more than 4,300 digits")
+        return _Broken("not readable: it holds a number of more than 4,300 digits")

@@ -201,8 +201,8 @@ class _Stager:
             report.advice = self.redactor.text(readers.advice(sample))
         elif report.rejects:
             report.skipped = "line {}: {}".format(*report.rejects[0])
-        else:
-            report.skipped = "it holds no valid JSON object"
+        elif len(texts):
+            report.skipped = f"its first record is {reading.fault(texts[0].as_py())}"
         report.rejects = []
 
     def flush(self) -> None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 BLOCK_BYTES = 30 << 20
 #: A larger record is refused. Whole benchmark runs saved as one JSON document come to a fifth of this.
 MAX_RECORD_BYTES = 512 << 20
-#: A record nested more deeply is refused. A tree of 5,000 runs inside one another takes 10,000 levels.
+#: A record nested more deeply is refused. Real payloads stay under a hundred levels.
 MAX_DEPTH = 20_000
 
 TOO_DEEP = f"the record is nested more than {MAX_DEPTH:,} levels deep"
