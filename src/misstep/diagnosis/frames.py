@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.conventions.arrays import mask
 from misstep.diagnosis import values, vocabulary
 from misstep.engine import query
 from misstep.sqltext import sql_file
@@ -38,7 +39,7 @@ class Frames:
         self._starts = np.flatnonzero(spans["position"].to_numpy() == 0)
         self._run = np.repeat(np.arange(len(runs)), np.diff(self._starts, append=len(spans)))
         self._kinds = pc.fill_null(spans["kind"], "other").combine_chunks().dictionary_encode()
-        self._failed = _flags(pc.equal(spans["status"], "error"))
+        self._failed = mask(pc.equal(spans["status"], "error"))
         self.steps = self._steps(spans)
         self.errors = self._errors(runs)
         self.calls = self._calls(con)
@@ -80,7 +81,7 @@ class Frames:
 
     def _remote_roots(self) -> np.ndarray:
         """For each run: whether all its spans hang on one whose parent is in a service that we have no spans of."""
-        rootless = _flags(self.landmarks["root"].is_null())
+        rootless = mask(self.landmarks["root"].is_null())
         spans = self.steps.select(["run", "span_id", "parent_id", "kind"]).filter(rootless[self._run])
         orphans = spans.join(
             spans.select(["run", "span_id"]), ["run", "parent_id"], ["run", "span_id"], "left anti", use_threads=False
@@ -156,21 +157,19 @@ class Frames:
             role=role,
             call=pc.add(pc.multiply(inputs.indices.cast(pa.int64()), len(tools.dictionary)), tools.indices),
             result=outputs.indices,
-            **_neighbours(calls["run"].to_numpy(), tools, _flags(calls["failed"])),
+            **_neighbours(calls["run"].to_numpy(), tools, mask(calls["failed"])),
         )
 
     def _landmarks(self, runs: pa.Table) -> pa.Table:
         """One row per run, with the rows of its notable spans; null where it has no such span."""
         is_model = self.is_kind("model")
         changes = np.zeros(len(self.steps), bool)
-        changes[self.calls["row"].to_numpy()] = _flags(pc.not_equal(self.calls["role"], "read"))
+        changes[self.calls["row"].to_numpy()] = mask(pc.not_equal(self.calls["role"], "read"))
         return with_columns(
             runs.select(["trace_id", "stop_reason"]),
             run=pa.array(np.arange(len(runs))),
             first_row=pa.array(self._starts),
-            root=pc.coalesce(
-                self._first(_flags(self.steps["parent_id"].is_null())), self._first(self.is_kind("agent"))
-            ),
+            root=pc.coalesce(self._first(mask(self.steps["parent_id"].is_null())), self._first(self.is_kind("agent"))),
             first_user=self._first(self.is_kind("user")),
             first_model=self._first(is_model),
             last_model=self._last(is_model),
@@ -226,7 +225,3 @@ def _is_first(keys: np.ndarray) -> np.ndarray:
     first = np.zeros(len(keys), bool)
     first[np.unique(keys, return_index=True)[1]] = True
     return first
-
-
-def _flags(column: Column) -> np.ndarray:
-    return np.asarray(pc.fill_null(column, False))

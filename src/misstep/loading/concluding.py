@@ -6,7 +6,7 @@ from misstep import diagnosis, engine
 from misstep.settings import Settings
 from misstep.sqltext import identifier, sql_file
 from misstep.store import Commit
-from misstep.store.catalog import create_table, create_view
+from misstep.store.catalog import create_view
 from misstep.tables import FAILURES, TEXT, TRACES
 
 #: Outcomes and attributes that were joined from another file. Like labels, they cannot be derived again.
@@ -23,8 +23,8 @@ _OWN_TABLES = ("sources", "rejects", "deletions", *OVERRIDES)
 _MEMORY_PER_THREAD_MB = 250
 
 
-def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> None:
-    """Replace ``traces``, ``findings`` and ``failures``. With ``changed`` None, nothing is carried over."""
+def conclude(commit: Commit, settings: Settings, *, afresh: bool) -> None:
+    """Replace ``traces``, ``findings`` and ``failures``. ``afresh`` reuses no earlier conclusion."""
     pa.default_memory_pool().release_unused()  # what the workers are done with
     segments = commit.manifest.segments
     names = [name for name in commit.manifest.tables if name not in _OWN_TABLES]
@@ -35,7 +35,7 @@ def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> No
         con.execute(
             f"set memory_limit = '{max(threads, 2) * _MEMORY_PER_THREAD_MB}MB'; set parquet_metadata_cache = true"
         )
-        if changed is not None and concluded:
+        if concluded and not afresh:
             con.execute("create schema previous")
             for name in concluded:
                 create_view(con, f"previous.{identifier(name)}", commit.files(name))
@@ -48,10 +48,6 @@ def conclude(commit: Commit, changed: pa.Table | None, settings: Settings) -> No
             create_view(con, name, commit.files(name))
             con.execute(f"alter view runs rename to runs_before_{name}")
             con.execute(sql_file(__package__, f"{name}.sql"))
-        if changed is None:
-            con.execute("create view changed as select trace_id from runs")
-        else:
-            create_table(con, "changed", changed)
         tables = diagnosis.conclude(con, settings)
         if "remembered" in overrides:
             causes = sql_file(__package__, "remembered_causes.sql")

@@ -120,14 +120,16 @@ def _segments_holding(commit: Commit, runs: pa.Table, con: duckdb.DuckDBPyConnec
 
 def _adoptions(commit: Commit, batches: Sequence[Batch], con: duckdb.DuckDBPyConnection) -> pa.Table:
     """Model calls that an SDK recorded as traces of their own, with the run that each was made in."""
-    stored = [f"select {', '.join(_CANDIDATE_COLUMNS)} from {engine.parquet([file])}" for file in commit.files("spans")]
-    lone = f"select 1 from ({' union all '.join(stored)}) where kind = 'model' and parent_id is null limit 1"
-    if not batches or not (
-        any(batch.has_lone_model_call for batch in batches) or (stored and con.sql(lone).fetchall())
-    ):
+    if not batches:
+        return _ADOPTIONS.empty_table()
+    files = commit.files("spans")
+    stored = f"select {', '.join(_CANDIDATE_COLUMNS)} from {engine.parquet(files)}"
+    lone = f"select 1 from ({stored}) where kind = 'model' and parent_id is null limit 1"
+    if not (any(batch.has_lone_model_call for batch in batches) or (files and con.sql(lone).fetchall())):
         return _ADOPTIONS.empty_table()
     con.register("staged", pa.concat_tables(read_rows(batch.spans).select(_CANDIDATE_COLUMNS) for batch in batches))
-    con.execute(f"create view candidates as from ({' union all '.join(['from staged', *stored])}) where kind = 'model'")
+    spans = f"from staged union all {stored}" if files else "from staged"
+    con.execute(f"create view candidates as from ({spans}) where kind = 'model'")
     return folding.adoptions(con).select(_ADOPTIONS.names).cast(_ADOPTIONS)
 
 

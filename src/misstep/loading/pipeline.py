@@ -62,9 +62,7 @@ def load(
             _stored(commit, "spans") - spans_before,
             _stored(commit, "runs") - runs_before,
         )
-        if expired := forgetting.expire(commit, settings):
-            rebuild(commit, settings, pool, changed=expired, afresh=True)
-            summary.expired = len(expired)
+        summary.expired = _expire(commit, settings, pool)
     summary.records, summary.bookkeeping = counts["records"], counts["bookkeeping"]
     summary.duplicates, summary.unread_times = counts["spans"] - summary.spans, counts["unread_times"]
     summary.seconds = time.perf_counter() - started
@@ -96,8 +94,12 @@ def forget(store: Store, runs: pa.Table, what: forgetting.What, settings: Settin
 def prune(store: Store, settings: Settings) -> int:
     """Apply ``[retention]`` without loading anything. Returns how many runs it touched."""
     with writing(store) as commit, workers() as pool:
-        if expired := forgetting.expire(commit, settings):
-            rebuild(commit, settings, pool, changed=expired, afresh=True)
+        return _expire(commit, settings, pool)
+
+
+def _expire(commit: Commit, settings: Settings, pool: Workers) -> int:
+    if expired := forgetting.expire(commit, settings):
+        rebuild(commit, settings, pool, changed=expired, afresh=True)
     return len(expired)
 
 
@@ -113,7 +115,7 @@ def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
     with writing(store) as commit, engine.connect() as con:
         commit.use_key(redactor.fingerprint)
         commit.replace("grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades))
-        concluding.conclude(commit, None, settings)
+        concluding.conclude(commit, settings, afresh=True)
 
 
 def rebuild(
@@ -141,8 +143,7 @@ def rebuild(
     for segment in pool.run("Examining", 35, segments.build, calls):
         commit.add_segment(*segment)
     pool.announce("Comparing runs")
-    examined = pa.concat_tables([NO_RUNS, *(group.runs.select(["trace_id"]) for group in groups)])
-    concluding.conclude(commit, None if afresh else examined, settings)
+    concluding.conclude(commit, settings, afresh=afresh)
 
 
 @contextmanager

@@ -72,7 +72,7 @@ class Batch(NamedTuple):
 class Staged:
     reports: list[PieceReport]
     batches: list[Batch] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, events, unread_times
+    counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, unread_times
 
 
 def pieces(source: Source, name: str, settings: Settings) -> list[Piece]:
@@ -224,7 +224,6 @@ class _Stager:
             records=len(records) - len(raw.rejects),
             bookkeeping=len(raw.bookkeeping),
             spans=len(spans),
-            events=len(events),
             unread_times=pc.equal(members.entries(spans["attributes"])[1], UNREAD_TIME).true_count,
         )
         if len(spans) or len(events):

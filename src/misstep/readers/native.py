@@ -80,10 +80,10 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     }
     rows = with_columns(fields.pick(texts, paths, con), record=records["record"])
 
-    maps = [
-        _prefixed(members.members(texts, con, f"$.{key}", keys.get(f"$.{key}")), _HOLDERS[_plain(key)])
-        for key in holders
-    ]
+    maps = []
+    for key in holders:
+        held, prefix = members.members(texts, con, f"$.{key}", keys.get(f"$.{key}")), _HOLDERS[_plain(key)]
+        maps.append(fields.renamed(held, {}, prefix) if prefix else held)
     # What holds prefixed attributes may hold a plain value instead: "cost": 0.02.
     if loose := [key for key in present if key not in named and _HOLDERS.get(_plain(key)) != ""]:
         places, names, items = members.entries(members.members(texts, con, "$", keys["$"]))
@@ -92,13 +92,6 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
             members.filtered(len(texts), places, names, items, pc.and_not(pc.is_in(names, pa.array(loose)), is_holder))
         )
     return with_columns(rows, attributes=members.concat(*maps) if maps else members.from_columns({}, len(texts)))
-
-
-def _prefixed(maps: pa.MapArray, prefix: str) -> pa.MapArray:
-    if not prefix:
-        return maps
-    rows, keys, items = members.entries(maps)
-    return members.from_entries(len(maps), rows, pc.binary_join_element_wise(prefix, keys, ""), items)
 
 
 def _elements(rows: pa.Table, field: str, con: duckdb.DuckDBPyConnection) -> tuple[pa.Table, pa.Table]:
