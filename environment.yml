@@ -13,6 +13,7 @@ dependencies:
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2
+  - loky>=3.5
   - msgspec>=0.19
   - numpy>=2
   - pandas>=2.2

@@ -15,8 +15,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
+
+from misstep.simulation import write_week
 
 HERE = Path(__file__).parent
 AIRLINE = HERE.parents[1] / "shared/runs/tau_airline/runs/gpt-4o-airline.json.gz"
@@ -47,28 +53,33 @@ class Cost(NamedTuple):
 
 
 def measure(command, *, clear=None, repeats=1):
-    """The quickest of a few runs of ``command``, with its peak resident memory."""
+    """The quickest of a few runs of ``command``, with the peak resident memory of all its processes together."""
     costs = []
     for _ in range(repeats):
         if clear:
             shutil.rmtree(clear, ignore_errors=True)
         started = time.perf_counter()
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"Failed: {command}")
-        costs.append(Cost(time.perf_counter() - started, usage.ru_maxrss / 1024))
+        with ThreadPoolExecutor(1) as watcher:
+            peak = watcher.submit(peak_megabytes, process)
+            if process.wait():
+                sys.exit(f"Failed: {command}")
+            costs.append(Cost(time.perf_counter() - started, peak.result()))
     return min(costs)
+
+
+def peak_megabytes(process):
+    peak = 0
+    while process.returncode is None:
+        with suppress(psutil.Error):
+            parent = psutil.Process(process.pid)
+            peak = max(peak, sum(each.memory_info().rss for each in [parent, *parent.children()]))
+        time.sleep(0.1)
+    return peak / 2**20
 
 
 def megabytes(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6
-
-
-def simulate(folder, runs, **options):
-    # In a process of its own, since a child's peak memory starts from its parent's.
-    code = f"from misstep.simulation import write_week; write_week({str(folder)!r}, runs={runs}, **{options})"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def multiply_airline(folder, copies):
@@ -79,7 +90,7 @@ def multiply_airline(folder, copies):
 
 
 def small_files(folder, count):
-    simulate(folder, count)
+    write_week(folder, runs=count)
     for day in list(folder.glob("*.jsonl")):
         by_run = {}
         for line in day.read_bytes().splitlines(keepends=True):
@@ -90,8 +101,8 @@ def small_files(folder, count):
 
 
 WORKLOADS = {
-    "short": ("spans", lambda folder, scale: simulate(folder, int(100_000 * scale))),
-    "repeated": ("spans", lambda folder, scale: simulate(folder, int(50_000 * scale), repeat_conversation=True)),
+    "short": ("spans", lambda folder, scale: write_week(folder, runs=int(100_000 * scale))),
+    "repeated": ("spans", lambda folder, scale: write_week(folder, runs=int(50_000 * scale), repeat_conversation=True)),
     "airline": ("chats", lambda folder, scale: multiply_airline(folder, int(100 * scale))),
     "files": ("spans", lambda folder, scale: small_files(folder, int(20_000 * scale))),
 }

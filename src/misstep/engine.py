@@ -1,5 +1,6 @@
 """DuckDB connections, set up alike everywhere."""
 
+import functools
 import glob
 import os
 from collections.abc import Iterable
@@ -28,6 +29,18 @@ def connect(*, threads: int | None = None, spill_to: Path | None = None) -> duck
     con = duckdb.connect(config=config)
     con.execute("set global TimeZone = 'UTC'; set global Calendar = 'gregorian'; set enable_progress_bar = false")
     return con
+
+
+def scratch() -> duckdb.DuckDBPyConnection:
+    """A connection for `query` that works on the calling thread and never spills. It costs far less than `connect`."""
+    con = _scratch_database().cursor()
+    con.execute("set enable_progress_bar = false")
+    return con
+
+
+@functools.cache
+def _scratch_database() -> duckdb.DuckDBPyConnection:
+    return connect(threads=1)
 
 
 def query(con: duckdb.DuckDBPyConnection, sql: str, /, **tables: pa.Table) -> pa.Table:

@@ -111,7 +111,8 @@ def _subjects(bench: Selection, trace_ids: pa.Table) -> Iterator[Subject]:
         whole = bench.everything
         overruled = whole.rows("select trace_id from labels where outcome <> 'success'")
         assigned = references.assign(_ask(whole), trace_ids, distrusted=[trace_id for (trace_id,) in overruled])
-        yield from references.subjects(_ask(whole), assigned)
+        for dossier in references.dossiers(_ask(whole), assigned):
+            yield from dossier.subjects()
 
 
 def _best(subject: Subject) -> Alignment | None:

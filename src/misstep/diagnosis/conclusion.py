@@ -5,10 +5,10 @@ one once, and its cause is kept under a key of all that went into it, so that th
 """
 
 import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import duckdb
 import msgspec
@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from misstep.diagnosis import answers, habits, references, shapes, suites
 from misstep.diagnosis.causes import Case, root_cause, why_unknown
-from misstep.diagnosis.references import Ask, Subject
+from misstep.diagnosis.references import Ask, Dossier
 from misstep.diagnosis.suspects import Suspect
 from misstep.diagnosis.taxonomy import CATEGORIES, UNKNOWN
 from misstep.engine import query
@@ -26,6 +26,9 @@ from misstep.settings import Settings
 from misstep.sqltext import sql_file
 from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, conform, whole, with_columns
 
+ShareOut = Callable[[Callable[..., pa.Table], list[tuple[Any, ...]]], Iterable[pa.Table]]
+
+_CASES_PER_CALL = 500
 _KEY = pa.uint64()
 _CONTRADICTED = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
@@ -33,13 +36,14 @@ _REASONINGS = pa.schema(
 )
 
 
-def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa.Table]:
+def conclude(con: duckdb.DuckDBPyConnection, settings: Settings, share_out: ShareOut) -> dict[str, pa.Table]:
     """``traces``, ``findings`` and ``failures``, and the private tables that comparing runs on demand needs.
 
     Args:
         con: A connection of its own, with ``spans`` and the tables from `examine`, and perhaps the last results in
             schema ``previous``. The results are the same with and without those.
         settings: For redaction, to tell whether a user said in clear what an argument holds as a pseudonym.
+        share_out: Gives the result of a function for each tuple of arguments, perhaps from other processes.
     """
     ask = functools.partial(query, con)
     _place_runs(con)
@@ -51,14 +55,13 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings) -> dict[str, pa
     con.execute("create table stored.habits as from learnt")
     con.execute(_sql("cases"))
     kept, new = _sort_cases(con, ask)
-    subjects = references.subjects(ask, new)
-    first = list(itertools.islice(subjects, 1))
+    redactor, reasoned = Redactor.from_settings(settings), [kept]
     with con.cursor() as aside, ThreadPoolExecutor(1) as pool:
-        # Once its first runs are fetched, reasoning keeps to one core, so the others do what need not wait for it.
-        prepared = pool.submit(_prepare_publishing, aside)
-        reasoned = _reason(new, itertools.chain(first, subjects), Redactor.from_settings(settings))
+        prepared = pool.submit(_prepare_publishing, aside)  # it need not wait for the reasoning
+        for dossier in references.dossiers(ask, new):
+            reasoned += share_out(_reason, [(part, redactor) for part in dossier.parts(_CASES_PER_CALL)])
     traces = prepared.result()
-    reasonings = pa.concat_tables([kept, reasoned]).sort_by("key")
+    reasonings = pa.concat_tables(reasoned).sort_by("key")
     con.register("reasonings", reasonings)
     con.register(
         "taxonomy", pa.Table.from_pylist([{"category": name, **entry._asdict()} for name, entry in CATEGORIES.items()])
@@ -139,16 +142,17 @@ def _sort_cases(con: duckdb.DuckDBPyConnection, ask: Ask) -> tuple[pa.Table, pa.
 def _prepare_publishing(cursor: duckdb.DuckDBPyConnection) -> pa.Table:
     """Make ``outlines``, and return ``traces`` but for its disputes. A cursor sees no temporary table."""
     cursor.execute(f"create table outlines as {_sql('outlines')}")
-    return query(
-        cursor, "select runs.* replace (placed.suite as suite) from runs join placed using (trace_id) order by trace_id"
-    )
+    runs, placed = query(cursor, "from runs"), query(cursor, "select trace_id, suite from placed order by trace_id")
+    return with_columns(runs.take(pc.sort_indices(runs["trace_id"])), suite=placed["suite"])
 
 
-def _reason(new: pa.Table, subjects: Iterable[Subject], redactor: Redactor) -> pa.Table:
+def _reason(new: Dossier, redactor: Redactor) -> pa.Table:
     """The cause of each new case."""
-    facts = zip(*(new[name].to_pylist() for name in ("key", "signs", "verdict", "ended_normally")), strict=True)
+    facts = zip(
+        *(new.assigned[name].to_pylist() for name in ("key", "signs", "verdict", "ended_normally")), strict=True
+    )
     rows = []
-    for subject, (key, signs, verdict, ended_normally) in zip(subjects, facts, strict=True):
+    for subject, (key, signs, verdict, ended_normally) in zip(new.subjects(), facts, strict=True):
         suspects = [Suspect(**sign) for sign in signs or ()]
         case = Case(subject.run, suspects, subject.passing, subject.known, redactor.mentions, verdict, ended_normally)
         cause = root_cause(case)

@@ -34,17 +34,9 @@ _DETECTORS = {
 }
 #: The columns of ``calls`` that are stored, for comparing results across runs and for counting moves and retries.
 _STORED_CALLS = (
-    "tool",
-    "role",
-    "side_effect",
-    "failed",
-    "empty",
-    "retry",
-    "previous",
-    "new_move",
-    "first_success",
-    "shape",
-)
+    "trace_id", "position", "tool", "role", "side_effect", "failed", "empty", "retry", "previous", "new_move",
+    "first_success", "shape",
+)  # fmt: skip
 _CHANGES = pa.schema({"run": COUNT, "text": COUNT, "tool": TEXT, "input": TEXT})
 
 
@@ -95,7 +87,7 @@ def examine(
             runs, task_id=task_id, **{name: outcomes[name] for name in ("outcome", "outcome_source", "stop_reason")}
         ),
         "signs": _signs(noticed, spans, frames),
-        "calls": _calls(frames, spans),
+        "calls": _calls(frames),
         "sketches": with_columns(
             sketches,
             trace_id=runs["trace_id"],
@@ -158,13 +150,14 @@ def _signs(noticed: pa.Table, spans: pa.Table, frames: Frames) -> pa.Table:
     """``noticed`` by span, with the ``step`` that each row is on and the position of the span to blame."""
     steps = frames.steps.select(["kind", "label"]).take(noticed["row"])
     return with_columns(
-        _located(noticed, spans).drop_columns("cause"),
+        spans.select(["trace_id", "span_id", "position"]).take(noticed["row"]),
+        **{name: noticed[name] for name in noticed.column_names if name not in ("row", "cause")},
         step=pc.if_else(pc.is_in(steps["kind"], pa.array(["tool", "retrieval"])), steps["label"], steps["kind"]),
         cause_position=spans["position"].take(pc.coalesce(noticed["cause"], noticed["row"])),
     )
 
 
-def _calls(frames: Frames, spans: pa.Table) -> pa.Table:
+def _calls(frames: Frames) -> pa.Table:
     """One row per call, without its text. ``age_s`` is how old its result said that its data was."""
     calls, errors = frames.calls, frames.errors
     timeouts = errors["row"].filter(pc.equal(errors["reading"], "timeout")).combine_chunks()
@@ -172,13 +165,7 @@ def _calls(frames: Frames, spans: pa.Table) -> pa.Table:
         pc.divide(pc.subtract(calls["start_ms"], calls["as_of_ms"]).cast(pa.float64()), 1000), calls["age_s"]
     )
     return with_columns(
-        _located(calls.select(["row", *_STORED_CALLS]), spans),
+        calls.select(_STORED_CALLS),
         timed_out=pc.is_in(calls["row"], timeouts),
         age_s=pc.if_else(pc.equal(calls["role"], "read"), age_s, None),
     )
-
-
-def _located(rows: pa.Table, spans: pa.Table) -> pa.Table:
-    """``rows`` with the ids and position of a span in place of its ``row``."""
-    place = spans.select(["trace_id", "span_id", "position"]).take(rows["row"])
-    return with_columns(place, **{name: rows[name] for name in rows.column_names if name != "row"})

@@ -8,12 +8,13 @@ from typing import NamedTuple, Protocol
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misstep.diagnosis.habits import Habits
 from misstep.diagnosis.runs import Run, Runs
 from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.sqltext import literal, sql_file
-from misstep.tables import TEXT
+from misstep.tables import TEXT, whole
 
 #: So much text is in memory at a time. Each batch reads the spans once.
 _BATCH_BYTES = 60 << 20
@@ -33,10 +34,36 @@ class Subject(NamedTuple):
     known: Habits
 
 
+class Dossier(NamedTuple):
+    """Some rows of an assignment, with all that it takes to compare their runs without the store."""
+
+    assigned: pa.Table
+    spans: pa.Table
+    known: dict[str, Habits]
+
+    def parts(self, size: int) -> Iterator["Dossier"]:
+        """The same in parts of so many rows, to be shared out."""
+        for start in range(0, len(self.assigned), size):
+            # Taken, because a slice is pickled with all the rest.
+            rows = self.assigned.take(np.arange(start, min(start + size, len(self.assigned))))
+            yield Dossier(rows, self.spans.filter(pc.is_in(self.spans["trace_id"], _involved(rows))), self.known)
+
+    def subjects(self) -> Iterator[Subject]:
+        """The runs, in order. Neighbours that have the same references share one standard."""
+        columns = ("trace_id", "suite", "scope", "reference_ids", "copies", "support", "verified")
+        rows, runs = zip(*(self.assigned[name].to_pylist() for name in columns), strict=True), _runs(self.spans)
+        for (suite, scope, ids, copies, support, verified), alike in itertools.groupby(rows, key=lambda row: row[1:]):
+            standard, known = None, self.known[suite]
+            if scope:
+                references = list(map(Reference, map(runs.__getitem__, ids), copies))
+                sort = SAME_TASK if scope == "task" else SIMILAR
+                standard = Standard(sort, references, known, support=support, alike=scope != "tools", verified=verified)
+            yield from (Subject(runs[trace_id], standard, known) for trace_id, *_ in alike)
+
+
 def fetch(ask: Ask, trace_ids: Iterable[str]) -> Runs:
     """These runs, with as much of each as comparing needs."""
-    spans = _ask_about(ask, "runs", _ids(sorted(set(trace_ids))))
-    return Runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
+    return _runs(_ask_about(ask, "runs", _ids(set(trace_ids))))
 
 
 def stream(ask: Ask, runs: pa.Table) -> Iterator[Run]:
@@ -62,23 +89,21 @@ def stored_habits(ask: Ask) -> dict[str, Habits]:
     return defaultdict(dict, {row["suite"]: msgspec.json.decode(row["habits"], type=Habits) for row in rows})
 
 
-def subjects(ask: Ask, assigned: pa.Table) -> Iterator[Subject]:
-    """The runs of an assignment, in its order. Neighbours that have the same references share one standard."""
+def dossiers(ask: Ask, assigned: pa.Table) -> Iterator[Dossier]:
+    """An assignment, a batch at a time and in its order."""
     known = stored_habits(ask)
-    columns = assigned.select(["trace_id", "suite", "scope", "reference_ids", "copies", "support", "verified"])
     # References are about as large as the run itself, and seldom more than three.
-    for batch in _batches(columns, 4 * assigned["size"].to_numpy()):
-        rows = list(zip(*batch.to_pydict().values(), strict=True))
-        runs = fetch(ask, (each for trace_id, _, _, ids, *_ in rows for each in (trace_id, *(ids or ()))))
-        for (suite, scope, ids, copies, support, verified), alike in itertools.groupby(rows, key=lambda row: row[1:]):
-            standard = None
-            if scope:
-                references = list(map(Reference, map(runs.__getitem__, ids), copies))
-                sort = SAME_TASK if scope == "task" else SIMILAR
-                standard = Standard(
-                    sort, references, known[suite], support=support, alike=scope != "tools", verified=verified
-                )
-            yield from (Subject(runs[trace_id], standard, known[suite]) for trace_id, *_ in alike)
+    for batch in _batches(assigned, 4 * assigned["size"].to_numpy()):
+        yield Dossier(batch, _ask_about(ask, "runs", pa.table({"trace_id": _involved(batch)})), known)
+
+
+def _involved(assigned: pa.Table) -> pa.Array:
+    ids = [whole(assigned["trace_id"]), whole(assigned["reference_ids"]).flatten()]
+    return pc.unique(pa.concat_arrays(ids))
+
+
+def _runs(spans: pa.Table) -> Runs:
+    return Runs(spans.sort_by([("trace_id", "ascending"), ("position", "ascending")]))
 
 
 def _batches(rows: pa.Table, sizes: np.ndarray) -> Iterator[pa.Table]:

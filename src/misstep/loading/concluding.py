@@ -1,8 +1,11 @@
 """Stage 3: what can only be told by comparing runs, over the whole store."""
 
+import functools
+
 import pyarrow as pa
 
 from misstep import diagnosis, engine
+from misstep.loading.workers import Workers
 from misstep.settings import Settings
 from misstep.sqltext import identifier, sql_file
 from misstep.store import Commit
@@ -21,10 +24,12 @@ OVERRIDES = {"remembered": REMEMBERED, "grades": GRADES}
 #: Tables that a load keeps for itself. Every other table is a segment's, or was concluded from the segments.
 _OWN_TABLES = ("sources", "rejects", "deletions", *OVERRIDES)
 _MEMORY_PER_THREAD_MB = 250
+_STEP = "Comparing runs"
 
 
-def conclude(commit: Commit, settings: Settings, *, afresh: bool) -> None:
+def conclude(commit: Commit, settings: Settings, pool: Workers, *, afresh: bool) -> None:
     """Replace ``traces``, ``findings`` and ``failures``. ``afresh`` reuses no earlier conclusion."""
+    pool.announce(_STEP)
     pa.default_memory_pool().release_unused()  # what the workers are done with
     segments = commit.manifest.segments
     names = [name for name in commit.manifest.tables if name not in _OWN_TABLES]
@@ -48,7 +53,7 @@ def conclude(commit: Commit, settings: Settings, *, afresh: bool) -> None:
             create_view(con, name, commit.files(name))
             con.execute(f"alter view runs rename to runs_before_{name}")
             con.execute(sql_file(__package__, f"{name}.sql"))
-        tables = diagnosis.conclude(con, settings)
+        tables = diagnosis.conclude(con, settings, functools.partial(pool.run, _STEP, 0))
         if "remembered" in overrides:
             causes = sql_file(__package__, "remembered_causes.sql")
             tables["failures"] = engine.query(con, causes, found=tables["failures"])

@@ -16,14 +16,14 @@ import pyarrow as pa
 
 from misstep import engine
 from misstep.loading import folding
-from misstep.loading.staging import Batch
+from misstep.loading.staging import Batch, run_sizes
 from misstep.sqltext import sql_file
 from misstep.store import Commit
 from misstep.store.folder import read_parquet
 from misstep.tables import FLAG, TEXT, TIME, no_rows
 
 #: Bytes of Arrow data in a group. A worker needs several times this much memory.
-GROUP_BYTES = 128 << 20
+GROUP_BYTES = 192 << 20
 #: So many small segments, from frequent small loads, are merged into one.
 _SMALL_SEGMENTS = 8
 
@@ -60,7 +60,9 @@ NO_RUNS = no_rows(pa.schema({"trace_id": TEXT}))
 NO_GROUP = Group([], no_rows(pa.schema({"trace_id": TEXT, "content_deleted": FLAG})), no_rows(_ADOPTIONS))
 
 
-def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: duckdb.DuckDBPyConnection) -> list[Group]:
+def regroup(
+    commit: Commit, batches: Sequence[Batch], changed: pa.Table, workers: int, con: duckdb.DuckDBPyConnection
+) -> list[Group]:
     """Groups for ``batches`` and for the stored runs in ``changed``. Their old segments leave the commit."""
     adoptions = _adoptions(commit, batches, con)
     ids = [
@@ -72,7 +74,7 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
     touched = _segments_holding(commit, pa.table({"trace_id": pa.chunked_array(_chunks(ids), TEXT)}), con)
 
     files = [(commit.file("spans", segment), commit.file("events", segment)) for segment in touched]
-    contents = [read_parquet(commit.file("contents", segment)) for segment in touched]
+    contents = [_contents(commit, segment) for segment in touched]
     for segment in touched:
         commit.drop_segment(segment)
     files += [(batch.spans, batch.events) for batch in batches]
@@ -82,7 +84,7 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
 
     places = np.repeat(np.arange(len(files)), [len(runs) for runs in contents])
     parts = pa.concat_tables(contents).append_column("file", pa.array(places))
-    con.execute(f"set variable groups = {_group_count(parts['size'].to_numpy().sum())}")
+    con.execute(f"set variable groups = {_group_count(parts['size'].to_numpy().sum(), workers)}")
     planned = engine.query(
         con,
         sql_file(__package__, "groups.sql"),
@@ -98,9 +100,19 @@ def regroup(commit: Commit, batches: Sequence[Batch], changed: pa.Table, con: du
     ]
 
 
-def _group_count(size: int) -> int:
-    """Enough groups to bound memory, and an even number once there is work to share."""
-    return 1 if size < GROUP_BYTES / 10 else 2 * math.ceil(size / GROUP_BYTES / 2)
+def stored_runs(commit: Commit) -> pa.Table:
+    """The ``trace_id`` of every run in the store, also of those that are only events so far."""
+    return pa.concat_tables([NO_RUNS, *(_contents(commit, each).select([0]) for each in commit.manifest.segments)])
+
+
+def _contents(commit: Commit, segment: str) -> pa.Table:
+    ids = (read_parquet(commit.file(table, segment), ["trace_id"]) for table in ("spans", "events"))
+    return run_sizes(*ids, total=commit.manifest.segments[segment])
+
+
+def _group_count(size: int, workers: int) -> int:
+    """Enough groups to bound memory, and as many for each worker, unless that would make them small."""
+    return min(workers * math.ceil(size / GROUP_BYTES / workers), math.ceil(size * _SMALL_SEGMENTS / GROUP_BYTES))
 
 
 def _chunks(columns: list[pa.ChunkedArray]) -> list[pa.Array]:
@@ -111,9 +123,10 @@ def _segments_holding(commit: Commit, runs: pa.Table, con: duckdb.DuckDBPyConnec
     sizes = commit.manifest.segments
     if not sizes or not len(runs):
         return []
-    sql = f"select distinct file_index from {engine.parquet(commit.files('contents'))} where trace_id in (from runs)"
-    stored = commit.manifest.tables["contents"]
-    touched = {stored[place] for place in engine.query(con, sql, runs=runs).column(0).to_pylist()}
+    touched = set()
+    for table in ("runs", "events"):
+        sql = f"select distinct file_index from {engine.parquet(commit.files(table))} where trace_id in (from runs)"
+        touched |= {commit.manifest.tables[table][place] for place in engine.query(con, sql, runs=runs)[0].to_pylist()}
     small = {segment for segment, size in sizes.items() if size < GROUP_BYTES / _SMALL_SEGMENTS}
     return [segment for segment in sizes if segment in touched or (segment in small and len(small) >= _SMALL_SEGMENTS)]
 

@@ -1,20 +1,17 @@
 """The store's record of its sources: how far each file was read, and what in it was rejected."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
-from misstep.loading import staging
-from misstep.loading.sources import MARKS, Mark, with_news
+from misstep.loading.sources import MARKS, Mark, Source, shown, with_news
 from misstep.loading.staging import Piece, PieceReport
 from misstep.loading.summary import LoadSummary
 from misstep.redaction import Redactor
-from misstep.settings import Settings
 from misstep.store import Commit
-from misstep.tables import REJECTS, TEXT
+from misstep.tables import REJECTS
 
 
 class Ledger:
@@ -27,22 +24,21 @@ class Ledger:
         #: How to read the first file whose format was unknown.
         self.advice = ""
 
-    def unread(self, files: Sequence[Path], settings: Settings, redactor: Redactor) -> list[Piece]:
-        """The pieces of ``files`` that the store has not seen."""
-        sources = {}
+    def unread(self, files: Sequence[Path], redactor: Redactor) -> list[Source]:
+        """Those of ``files`` that hold something which the store has not seen."""
+        sources = []
         for file in files:
             try:
                 if not file.is_file():
-                    self._summary.skipped[redactor.text(_shown(file))] = "it is not a regular file"
+                    self._summary.skipped[redactor.text(shown(file))] = "it is not a regular file"
                 elif source := with_news(file, self._marks):
-                    sources[file], self._before[file] = source, source.mark
+                    sources.append(source)
+                    self._before[file] = source.mark
                 else:
                     self._summary.unchanged += 1
             except OSError as error:
-                self._summary.skipped[redactor.text(_shown(file))] = f"it cannot be read ({error.strerror})"
-        names = redactor.texts(pa.array(map(_shown, sources), TEXT)).to_pylist() if sources else []
-        named = zip(sources.values(), names, strict=True)
-        return [piece for source, name in named for piece in staging.pieces(source, name, settings)]
+                self._summary.skipped[redactor.text(shown(file))] = f"it cannot be read ({error.strerror})"
+        return sources
 
     def record(self, results: Iterable[tuple[Piece, PieceReport]]) -> None:
         """Note what became of each piece. The pieces of a file come in order."""
@@ -78,7 +74,3 @@ class Ledger:
         rows += [dict(zip(REJECTS.names, reject, strict=True)) for reject in rejects]
         self._commit.replace("rejects", pa.Table.from_pylist(rows, REJECTS.schema))
         self._commit.replace("sources", pa.Table.from_pylist([m._asdict() for m in self._marks.values()], MARKS))
-
-
-def _shown(file: Path) -> str:
-    return os.fsencode(file).decode(errors="replace")

@@ -12,8 +12,10 @@ from misstep.tables import EVENTS, STORED_SPANS, conform, whole, with_columns
 
 def ordered_spans(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     """``spans``, which stand in order of arrival, merged by id, sorted by run and start, and numbered."""
-    spans = _merge_resent(spans, con)
     runs = _ranks(spans["trace_id"])
+    if (is_resent := _is_repeated(runs * len(spans) + _coded(spans["span_id"]).indices.to_numpy())).any():
+        spans = _merge_resent(spans, is_resent, con)
+        runs = _ranks(spans["trace_id"])
     starts = pc.fill_null(spans["started_at"].cast(pa.int64()), np.iinfo(np.int64).max).to_numpy()
     order = np.lexsort((starts, runs))  # stable, so ties keep file order
     runs = runs[order]
@@ -30,24 +32,22 @@ def ordered_events(events: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table
     return conform(events.take(engine.query(con, sql, events=keys)["row"]), EVENTS.schema)
 
 
-def _merge_resent(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
-    identity = _codes(spans["trace_id"])[0] * len(spans) + _codes(spans["span_id"])[0]
-    in_order = np.sort(identity)
-    repeated = in_order[1:][in_order[1:] == in_order[:-1]]
-    if not len(repeated):
-        return spans
-    is_resent = np.isin(identity, repeated)
+def _is_repeated(keys: np.ndarray) -> np.ndarray:
+    in_order = np.sort(keys)
+    return np.isin(keys, in_order[1:][in_order[1:] == in_order[:-1]])
+
+
+def _merge_resent(spans: pa.Table, is_resent: np.ndarray, con: duckdb.DuckDBPyConnection) -> pa.Table:
     numbered = with_columns(spans, position=pa.array(np.arange(len(spans))))
     merged = engine.query(con, sql_file(__package__, "resent.sql"), copies=numbered.filter(is_resent))
     return pa.concat_tables([numbered.filter(~is_resent), conform(merged, STORED_SPANS)]).sort_by("position")
 
 
-def _codes(texts: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
-    encoded = whole(texts).dictionary_encode()
-    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+def _coded(texts: pa.ChunkedArray) -> pa.DictionaryArray:
+    return whole(texts).dictionary_encode()
 
 
 def _ranks(texts: pa.ChunkedArray) -> np.ndarray:
     """A number for each text that sorts as the text does. Only the distinct texts are compared."""
-    codes, distinct = _codes(texts)
-    return pc.rank(distinct).to_numpy()[codes]
+    coded = _coded(texts)
+    return pc.rank(coded.dictionary).to_numpy().astype(np.int64)[coded.indices.to_numpy()]

@@ -4,7 +4,9 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -25,7 +27,7 @@ from misstep.store import Commit, Store
 from misstep.store.folder import new_id
 
 #: Raise this when a change to stage 2 makes its tables differ from those in stores that already exist.
-_RULES_VERSION = 1
+_RULES_VERSION = 2
 
 
 def load(
@@ -44,7 +46,9 @@ def load(
     with writing(store) as commit, workers(cluster, progress) as pool:
         commit.use_key(redactor.fingerprint)
         ledger = Ledger(commit, summary)
-        pieces = ledger.unread(files, settings, redactor)
+        unread = ledger.unread(files, redactor)
+        pool.expect([source.unread_bytes for source in unread])
+        pieces = staging.pieces(unread, settings, redactor)
         pieces += [staging.Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)]
         units = list(staging.units(pieces))
         calls = [(unit, commit.work / f"staged.{number}", settings, redactor) for number, unit in enumerate(units)]
@@ -72,14 +76,7 @@ def load(
 def rediagnose(store: Store, settings: Settings, detectors: Sequence[Callable[..., Any]] = ()) -> None:
     """Run stages 2 and 3 again on what is stored, under today's settings and rules."""
     with writing(store) as commit, workers() as pool:
-        rebuild(
-            commit,
-            settings,
-            pool,
-            changed=commit.read("contents", staging.RUN_SIZES),
-            detectors=detectors,
-            afresh=True,
-        )
+        rebuild(commit, settings, pool, changed=grouping.stored_runs(commit), detectors=detectors, afresh=True)
 
 
 def forget(store: Store, runs: pa.Table, what: forgetting.What, settings: Settings) -> None:
@@ -112,10 +109,10 @@ def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
         select trace_id, coalesce(new.outcome, old.outcome) as outcome,
             json_merge_patch(coalesce(old.attributes, '{}'), coalesce(new.attributes, '{}'))::varchar as attributes
         from old full join (select distinct on (trace_id) * from new) as new using (trace_id)"""
-    with writing(store) as commit, engine.connect() as con:
+    with writing(store) as commit, workers() as pool, engine.connect() as con:
         commit.use_key(redactor.fingerprint)
         commit.replace("grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades))
-        concluding.conclude(commit, settings, afresh=True)
+        concluding.conclude(commit, settings, pool, afresh=True)
 
 
 def rebuild(
@@ -134,16 +131,17 @@ def rebuild(
     ):
         # Signatures are only comparable under one version of the rules, and of DuckDB's hash function.
         commit.manifest.derived_by = derived_by
-        changed, afresh = commit.read("contents", staging.RUN_SIZES), True
+        changed, afresh = grouping.stored_runs(commit), True
     with engine.connect(spill_to=commit.work / "spill") as con:
-        groups = grouping.regroup(commit, batches, changed, con)
+        groups = grouping.regroup(commit, batches, changed, pool.count, con)
     if not groups and not commit.manifest.segments:
         groups = [grouping.NO_GROUP]  # an emptied store keeps its tables, so that every query still works
     calls = [(group, new_id(), commit.work, settings, detectors) for group in groups]
     for segment in pool.run("Examining", 35, segments.build, calls):
         commit.add_segment(*segment)
-    pool.announce("Comparing runs")
-    concluding.conclude(commit, settings, afresh=afresh)
+    with ThreadPoolExecutor(1) as aside:  # freeing gigabytes takes a while
+        aside.map(Path.unlink, [file for batch in batches for file in (batch.spans, batch.events)])
+        concluding.conclude(commit, settings, pool, afresh=afresh)
 
 
 @contextmanager

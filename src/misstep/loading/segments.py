@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from misstep import diagnosis, engine, pricing, redaction
 from misstep.loading import counting, folding, merging
 from misstep.loading.grouping import Group, read_rows
-from misstep.loading.staging import run_sizes
 from misstep.settings import Settings
 from misstep.store.folder import pending_file, write_parquet
 from misstep.tables import EVENTS, STORED_SPANS, conform, whole, with_columns
@@ -30,14 +29,12 @@ def build(
         spans = _gather(group, [spans for spans, _ in group.files], STORED_SPANS)
         events = _gather(group, [events for _, events in group.files], EVENTS.schema)
         spans, events = _adopt(spans, group.adoptions), _adopt(events, group.adoptions)
-        spans, events = (
-            merging.ordered_spans(pricing.without_estimates(spans), con),
-            merging.ordered_events(events, con),
-        )
+        spans = merging.ordered_spans(pricing.without_estimates(spans), con)
+        events = merging.ordered_events(events, con)
         spans, events = folding.fold(spans, events, con)
         spans = pricing.price(spans, con, settings)
         tables = diagnosis.examine(spans, events, counting.count_runs(spans), con, settings, detectors)
-    tables |= {"spans": spans, "events": events, "contents": run_sizes(spans, events)}
+    tables |= {"spans": spans, "events": events}
     for name, rows in tables.items():
         write_parquet(rows, pending_file(work, name, segment))
     return Segment(segment, spans.nbytes + events.nbytes, list(tables))

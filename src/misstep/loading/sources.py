@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
@@ -45,6 +45,10 @@ class Source(NamedTuple):
     path: Path
     mark: Mark
 
+    @property
+    def unread_bytes(self) -> int:
+        return self.mark.size - self.mark.whole_bytes
+
 
 def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """The files that these files, folders and globs name, each once. Hidden files and stores are passed over."""
@@ -59,6 +63,11 @@ def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
                 continue
             files.update(dict.fromkeys(_walk(match) if match.is_dir() else [match]))
     return list(files)
+
+
+def shown(file: Path) -> str:
+    """A path as text, whatever bytes it holds."""
+    return os.fsencode(file).decode(errors="replace")
 
 
 def _in_store(path: Path) -> bool:
@@ -84,16 +93,17 @@ def with_news(path: Path, marks: dict[str, Mark]) -> Source | None:
     then = marks.get(now.file)
     if then and (then.size, then.modified_ns) == (now.size, now.modified_ns):
         return None
-    if then and then.whole_bytes and now.size > then.size and digest(path, then.whole_bytes) == then.digest:
-        now = then._replace(size=now.size, modified_ns=now.modified_ns)
+    if then and then.whole_bytes and now.size > then.size:
+        with path.open("rb") as file:
+            if digest(file, then.whole_bytes) == then.digest:
+                now = then._replace(size=now.size, modified_ns=now.modified_ns)
     return Source(path, now)
 
 
-def digest(path: Path, end: int) -> str:
+def digest(file: BinaryIO, end: int) -> str:
     """Identifies the first ``end`` bytes by both their ends, so that growth is told from rotation at no cost."""
-    with path.open("rb") as file:
-        sample = file.read(min(end, _SAMPLE_BYTES))
-        if end > _SAMPLE_BYTES:
-            file.seek(end - _SAMPLE_BYTES)
-            sample += file.read(_SAMPLE_BYTES)
+    sample = file.read(min(end, _SAMPLE_BYTES))
+    if end > _SAMPLE_BYTES:
+        file.seek(end - _SAMPLE_BYTES)
+        sample += file.read(_SAMPLE_BYTES)
     return hashlib.sha256(sample).hexdigest()[:32]

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from misstep import conventions, engine, readers
 from misstep.loading import reading
-from misstep.loading.sources import Source, digest
+from misstep.loading.sources import Source, digest, shown
 from misstep.readers import members
 from misstep.readers.containers import Container, Unreadable, table_blocks
 from misstep.readers.framing import BLOCK_BYTES, Block
@@ -75,16 +75,24 @@ class Staged:
     counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, unread_times
 
 
-def pieces(source: Source, name: str, settings: Settings) -> list[Piece]:
+def pieces(sources: Sequence[Source], settings: Settings, redactor: Redactor) -> list[Piece]:
+    """What is unread in ``sources``, under their redacted names."""
+    names = redactor.texts(pa.array([shown(source.path) for source in sources], TEXT)).to_pylist() if sources else []
+    return [piece for source, name in zip(sources, names, strict=True) for piece in _cut(source, name, settings)]
+
+
+def _cut(source: Source, name: str, settings: Settings) -> list[Piece]:
     """A large file of lines is cut at line breaks, so that several workers can read it."""
     start, size = source.mark.whole_bytes, source.mark.size
-    cuts = [start]
-    if size - start > 2 * BLOCK_BYTES and _can_cut(source.path, settings):
+    cuts, count = [start], round(source.unread_bytes / BLOCK_BYTES)
+    if count > 1 and _can_cut(source.path, settings):
         with source.path.open("rb") as file:
-            while file.seek(cuts[-1] + BLOCK_BYTES) < size - BLOCK_BYTES:
-                while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
-                    pass
-                cuts.append(file.tell())
+            for number in range(1, count):
+                if (aim := start + source.unread_bytes * number // count) > cuts[-1]:
+                    file.seek(aim)
+                    while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
+                        pass
+                    cuts.append(file.tell())
     ranges = itertools.pairwise([*(cut for cut in cuts if cut < size or cut == start), size])
     return [Piece(name, source.path, begin, end) for begin, end in ranges]
 
@@ -94,11 +102,7 @@ def _can_cut(path: Path, settings: Settings) -> bool:
         container = Container.of(path)
     except (Unreadable, OSError):
         return False
-    reader = (
-        _first_reader(container, readers.available(settings), engine.connect(threads=1))
-        if container.divisible
-        else None
-    )
+    reader = _first_reader(container, readers.available(settings), engine.scratch()) if container.divisible else None
     return reader is not None and reader.starts_anywhere
 
 
@@ -123,7 +127,7 @@ def units(all_pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
 
 def stage(unit: list[Piece], prefix: Path, settings: Settings, redactor: Redactor) -> Staged:
     """Do one unit of work. Its files' names start with ``prefix``, so doing it twice does no harm."""
-    with engine.connect(threads=1) as con:
+    with engine.scratch() as con:
         stager = _Stager(unit, prefix, settings, redactor, con)
         for number in range(len(unit)):
             stager.take(number)
@@ -167,7 +171,8 @@ class _Stager:
             reader = self._gather(number, blocks, known)
             if reader and container.divisible and reader.starts_anywhere:
                 report.whole_bytes += piece.start or container.first_byte
-                report.digest = digest(piece.content, report.whole_bytes)
+                with container.open() as file:
+                    report.digest = digest(file, report.whole_bytes)
             else:
                 report.whole_bytes = 0
 
@@ -294,9 +299,9 @@ def _plausible(times: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.and_(pc.greater_equal(micros, 0), pc.less(micros, 2**53)), times, None)
 
 
-def run_sizes(*tables: pa.Table) -> pa.Table:
-    """Each run in ``tables``, with its share of their bytes by its number of rows."""
+def run_sizes(*tables: pa.Table, total: int | None = None) -> pa.Table:
+    """Each run in ``tables``, with its share of their bytes, or of ``total``, by its number of rows."""
     ids = pa.chunked_array([chunk for table in tables for chunk in table["trace_id"].chunks], TEXT)
     counts = pc.value_counts(ids)
-    per_row = sum(table.nbytes for table in tables) // max(len(ids), 1)
+    per_row = (total or sum(table.nbytes for table in tables)) // max(len(ids), 1)
     return pa.table([counts.field("values"), pc.multiply(counts.field("counts"), per_row)], schema=RUN_SIZES)

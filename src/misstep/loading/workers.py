@@ -1,28 +1,31 @@
-"""Where units of work run: on this machine's threads, or on a Dask cluster."""
+"""Where units of work run: on this machine's cores, or on a Dask cluster."""
 
 import gc
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from misstep.errors import LoadError
+from misstep.loading.cores import COLLECT_AFTER, Cores
 
 T = TypeVar("T")
 
-#: Each thread holds a group in memory, so more than this costs more than it gains.
-_MAX_THREADS = 6
+#: From so many bytes on, further processes repay the time that they take to start. A file costs as much as 25 KB.
+_LARGE_JOB_BYTES, _FILE_BYTES = 100 << 20, 25 << 10
 
 
 class Workers:
-    """Runs units of work, and shows one progress bar for all stages."""
+    """Runs ``count`` units of work at a time, and shows one progress bar for all stages."""
 
-    def __init__(self, executor: Executor, bar: Any) -> None:
-        self._executor, self._bar = executor, bar
+    def __init__(self, executor: Executor, count: int, bar: Any) -> None:
+        self._executor, self.count, self._bar = executor, count, bar
+
+    def expect(self, sizes: Sequence[int]) -> None:
+        """Get ready for reading files of these sizes."""
+        if isinstance(self._executor, Cores) and sum(sizes) + len(sizes) * _FILE_BYTES >= _LARGE_JOB_BYTES:
+            self._executor.start_processes()
 
     def run(self, step: str, share: float, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[T]:
         """The result of each call, in order. Together they are ``share`` percent of the whole job."""
@@ -46,24 +49,21 @@ class Workers:
 
 @contextmanager
 def workers(cluster: Any = None, progress: bool = True) -> Iterator[Workers]:
-    """``cluster`` is a Dask client or a scheduler's address; None works on threads."""
+    """``cluster`` is a Dask client or a scheduler's address; None works on this machine."""
     from tqdm.auto import tqdm
 
     hidden = not progress or not ("ipykernel" in sys.modules or (sys.stderr and sys.stderr.isatty()))
     layout = "{desc}{percentage:3.0f}%|{bar}| {elapsed}"
     with ExitStack() as stack:
-        # A load makes many objects and few cycles, so the collector's frequent passes would find nothing.
         stack.callback(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(200_000)
+        gc.set_threshold(COLLECT_AFTER)
         bar = stack.enter_context(tqdm(total=100, disable=hidden, delay=0.3, leave=False, bar_format=layout))
-        # DuckDB and Arrow release the interpreter's lock, so threads keep every core busy.
-        threads = min(pa.cpu_count() or os.cpu_count() or 1, _MAX_THREADS)
-        executor = ThreadPoolExecutor(threads) if cluster is None else _on_cluster(cluster, stack)
-        yield Workers(stack.enter_context(executor), bar)
+        executor, count = (cores := Cores(), cores.count) if cluster is None else _on_cluster(cluster, stack)
+        yield Workers(stack.enter_context(executor), count, bar)
         bar.n = bar.total  # a notebook keeps a bar that stops short, in red
 
 
-def _on_cluster(cluster: Any, stack: ExitStack) -> Executor:
+def _on_cluster(cluster: Any, stack: ExitStack) -> tuple[Executor, int]:
     try:
         from distributed import Client
     except ImportError:
@@ -76,4 +76,4 @@ def _on_cluster(cluster: Any, stack: ExitStack) -> Executor:
         )
     except (OSError, ValueError) as error:
         raise LoadError(f"Cannot reach a Dask scheduler at {cluster}: {error}") from None
-    return client.get_executor(pure=False)
+    return client.get_executor(pure=False), max(sum(client.nthreads().values()), 1)

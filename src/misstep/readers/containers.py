@@ -50,11 +50,14 @@ class Container(NamedTuple):
     compression: str | None
     encoding: str
     layout: framing.Layout | BinaryFormat | None  # None for Parquet
+    #: All of a small file of JSON, so that it is opened only once.
+    content: bytes | None = None
 
     @classmethod
     def of(cls, path: Path) -> "Container":
         with path.open("rb") as file:
             head = file.read(_HEAD_BYTES)
+        content = head if len(head) < _HEAD_BYTES else None
         compression = next((name for magic, name in _COMPRESSIONS.items() if head.startswith(magic)), None)
         if compression:
             with pa.input_stream(path, compression) as stream:
@@ -70,7 +73,7 @@ class Container(NamedTuple):
                 return cls(path, compression, "utf-8", binary)
         encoding = json.detect_encoding(head)
         if layout := framing.layout(head.decode(encoding, "replace").encode()):
-            return cls(path, compression, encoding, layout)
+            return cls(path, compression, encoding, layout, content)
         if b"span_id" in head.partition(b"\n")[0]:
             raise Unreadable("it is a CSV of spans, whose nested cells cannot be read reliably; export Parquet")
         raise Unreadable("it is not JSON, Parquet or OTLP")
@@ -86,7 +89,7 @@ class Container(NamedTuple):
             with self.path.open("rb") as file:
                 yield from table_blocks(pq.ParquetFile(file).iter_batches(_ROWS_PER_BLOCK), con)
             return
-        with self._open() as stream:
+        with self._unpacked() as stream:
             if isinstance(self.layout, BinaryFormat):
                 for number, text in enumerate(self.layout.records(stream), 1):
                     yield Block(pa.array([text], pa.binary()), np.array([number]))
@@ -102,10 +105,14 @@ class Container(NamedTuple):
     def first_byte(self) -> int:
         return len(codecs.BOM_UTF8) if self.encoding == "utf-8-sig" else 0
 
+    def open(self) -> BinaryIO:
+        """The file's bytes, as they are."""
+        return self.path.open("rb") if self.content is None else io.BytesIO(self.content)
+
     @contextmanager
-    def _open(self) -> Iterator[BinaryIO]:
+    def _unpacked(self) -> Iterator[BinaryIO]:
         """The file's content, decompressed and as UTF-8."""
-        with self.path.open("rb") as file:
+        with self.open() as file:
             if self.divisible or (not self.compression and self.encoding == "utf-8"):
                 yield file
             else:

@@ -31,22 +31,14 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
     paths = list(dict.fromkeys(path for spellings in fields.values() for path in spellings))
     # DuckDB follows a $ path a third faster than a pointer, but only a pointer takes any key.
     written = ["$." + ".".join(path) if all(map(str.isidentifier, path)) else json_pointer(*path) for path in paths]
-    found = members.parsed(texts, f"json_extract_string(text, {literal(written or ['$.none'])})", con)
-    # All values of all rows lie in one array. Choosing by position copies each wide value once, and no other.
-    values = found.flatten()
-    lengths = pc.fill_null(pc.binary_length(values), 0).to_numpy()
-    parsed = np.flatnonzero(np.asarray(found.is_valid()))
-    starts = np.arange(len(parsed)) * len(paths)
-    columns = {}
-    for name, spellings in fields.items():
-        chosen = np.full(len(texts), -1)
-        for path in reversed(spellings):
-            places = starts + paths.index(path)
-            present = lengths[places] > 0
-            chosen[parsed[present]] = places[present]
-        absent = chosen < 0
-        columns[name] = pa.nulls(len(texts), TEXT) if absent.all() else values.take(pa.array(chosen, mask=absent))
-    return pa.table(columns)
+    choices = {
+        name: "coalesce({})".format(", ".join(f"nullif(found[{paths.index(path) + 1}], '')" for path in spellings))
+        for name, spellings in fields.items()
+        if spellings
+    }
+    reading = f"json_extract_string(text, {literal(written)})"
+    columns = members.parsed(texts, reading, list(choices.values()), con) if choices else []
+    return pa.table(dict.fromkeys(fields, pa.nulls(len(texts), TEXT)) | dict(zip(choices, columns, strict=True)))
 
 
 def elements(texts: Texts, paths: Sequence[str], con: Connection) -> tuple[pa.Array, pa.Array]:

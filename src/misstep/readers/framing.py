@@ -20,6 +20,8 @@ TOO_DEEP = f"the record is nested more than {MAX_DEPTH:,} levels deep"
 TOO_LARGE = f"the record is larger than {MAX_RECORD_BYTES >> 20} MB; export one record a line instead"
 CUT_SHORT = "the file ends in the middle of this record; it loads once it is complete"
 
+_WINDOW = 256 << 10  # small enough to be searched within the CPU's cache
+
 Layout = Literal["lines", "array", "objects"]
 _NEWLINE, _QUOTE, _OPEN, _CLOSE = b'\n"{}'
 
@@ -96,7 +98,8 @@ def lines(stream: BinaryIO, limit: int | None = None) -> Iterator[Block]:
 def _split(data: memoryview, first_line: int) -> Block:
     """``data``, which ends with a line break, as an array of lines over the same memory."""
     octets = np.frombuffer(data, np.uint8)
-    offsets = np.concatenate([[0], np.flatnonzero(octets == _NEWLINE) + 1]).astype(np.int32)
+    ends = (np.flatnonzero(octets[at : at + _WINDOW] == _NEWLINE) + (at + 1) for at in range(0, len(data), _WINDOW))
+    offsets = np.concatenate([[0], *ends], dtype=np.int32)
     count = len(offsets) - 1
     texts = pa.Array.from_buffers(pa.binary(), count, [None, pa.py_buffer(offsets), pa.py_buffer(data)])
     numbers = np.arange(first_line, first_line + count)

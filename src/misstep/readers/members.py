@@ -25,24 +25,31 @@ def members(
     """
     # Two list-valued calls are three times faster than one cast to MAP, and they accept a repeated key.
     names = keys(json_texts, con, [path])[path] if known_keys is None else known_keys
-    return from_lists(names, parsed(json_texts, f"json_extract(text, {literal(path + '.*')})", con))
+    return from_lists(names, parsed(json_texts, f"json_extract(text, {literal(path + '.*')})", ["found"], con)[0])
 
 
 def keys(
     json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, paths: list[str]
 ) -> dict[str, pa.Array]:
     """For each of ``paths``, the list of keys that each text has there, from a single parse."""
-    found = parsed(json_texts, f"json_keys(text, {literal(paths)})", con)
-    return {path: pc.list_element(found, place) for place, path in enumerate(paths)}
+    each = [f"found[{place}]" for place, _ in enumerate(paths, 1)]
+    return dict(zip(paths, parsed(json_texts, f"json_keys(text, {literal(paths)})", each, con), strict=True))
 
 
-def parsed(json_texts: pa.Array | pa.ChunkedArray, expression: str, con: duckdb.DuckDBPyConnection) -> pa.Array:
-    """The value of a SQL ``expression`` on each ``text``; null where that is malformed."""
-    texts = pa.table({"text": json_texts})
+def parsed(
+    json_texts: pa.Array | pa.ChunkedArray, reading: str, columns: list[str], con: duckdb.DuckDBPyConnection
+) -> list[pa.Array]:
+    """SQL ``columns`` over ``found``, which is the SQL ``reading`` of each ``text``, or null if that is malformed."""
+
+    def select(found: str) -> list[pa.Array]:
+        named = ", ".join(f"{column} as column_{place}" for place, column in enumerate(columns))
+        sql = f"select {named} from (select {found} as found from texts)"
+        return list(map(whole, query(con, sql, texts=pa.table({"text": json_texts})).columns))
+
     try:  # DuckDB's try() adds a fifth to the cost, and most batches do not need it
-        return whole(query(con, f"select {expression} from texts", texts=texts)[0])
+        return select(reading)
     except duckdb.InvalidInputException:
-        return whole(query(con, f"select try({expression}) from texts", texts=texts)[0])
+        return select(f"try({reading})")
 
 
 def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, keep: pa.Array) -> pa.MapArray:

@@ -14,7 +14,6 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.jsontext import as_text
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform
 
 #: Attribute name to the JSON text of its value (a string keeps its quotes).
@@ -134,8 +133,8 @@ def record_by_record(
 
 def decoded(records: pa.Table) -> Iterable[tuple[int, str, dict[str, Any]]]:
     """The number, file and value of each record that is a JSON object."""
-    columns = (records[name].to_pylist() for name in ("record", "source_file", "text"))
-    for record, source_file, text in zip(*columns, strict=True):
+    columns = records["record"], records["source_file"], records["text"].cast(pa.binary())
+    for record, source_file, text in zip(*(column.to_pylist() for column in columns), strict=True):
         try:
             value = msgspec.json.decode(text)
         except (msgspec.DecodeError, RecursionError):
@@ -175,7 +174,8 @@ def _column(values: list[Any], type_: pa.DataType) -> pa.Array:
         try:
             return pa.array(values, TEXT)
         except pa.ArrowTypeError:
-            return pa.array(map(as_text, values), TEXT)
+            encode = msgspec.json.encode
+            return pa.array([one if one is None or type(one) is str else encode(one) for one in values], TEXT)
     numbers = [one if one is None or (type(one) is int and 0 <= one < 2**53) else _number(one) for one in values]
     return pc.cast(pa.array(numbers, pa.float64()), type_, safe=False)
 

@@ -31,8 +31,15 @@ from misstep.tables import no_rows
 FORMAT = 1
 _MARKER, _MANIFEST, _LOCK, _WORK = "misstep-store.txt", "manifest.json", ".lock", "work"
 _ROW_GROUP = 16_384  # small enough that fetching one run decompresses little else
-#: Columns whose values hardly repeat, so that a dictionary would only cost time.
-_DISTINCT = ("span_id", "started_at", "duration_ms", "cost_usd", "tool_call_id", "response_id", "attributes")
+_PAGE_BYTES = 4 << 20
+#: Columns whose values hardly repeat, so that a dictionary would only cost time and room.
+_ENCODINGS = {
+    **dict.fromkeys(("trace_id", "span_id"), "DELTA_LENGTH_BYTE_ARRAY"),
+    **dict.fromkeys(("parent_id", "tool_call_id", "response_id", "session_id", "attributes"), "PLAIN"),
+    **dict.fromkeys(("run_session_id", "run_user_id", "run_task_id", "started_at", "cost_usd"), "PLAIN"),
+    **dict.fromkeys(("signature", "route"), "PLAIN"),
+    "duration_ms": "BYTE_STREAM_SPLIT",
+}
 
 log = logging.getLogger("misstep")
 
@@ -237,7 +244,7 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
 
 def write_parquet(rows: pa.Table, path: Path) -> None:
     """Write a private file and see it onto the disk."""
-    repetitive = [name for name in rows.column_names if name not in _DISTINCT]
+    encodings = {name: _ENCODINGS[name] for name in rows.column_names if name in _ENCODINGS}
     with open(path, "wb", opener=_private) as file:
         # Statistics on wide text would cost time and prune nothing.
         pq.write_table(
@@ -245,7 +252,9 @@ def write_parquet(rows: pa.Table, path: Path) -> None:
             file,
             _ROW_GROUP,
             compression="zstd",
-            use_dictionary=repetitive,
+            use_dictionary=[name for name in rows.column_names if name not in encodings],
+            column_encoding=encodings,
+            data_page_size=_PAGE_BYTES,
             write_statistics=["trace_id"],
             store_schema=False,
         )

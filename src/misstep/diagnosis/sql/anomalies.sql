@@ -1,13 +1,14 @@
 -- One row per anomaly: the signs that each run showed by itself, less those that prove to be this agent's ordinary
--- ways, plus those that only show beside other runs. The columns are those of `signs`, with the run's outcome.
-create temp table anomalies as
+-- ways, plus those that only show beside other runs. The columns are those of `signs`, with the run's outcome;
+-- the added ones have no `span_id` yet.
+create table anomalies as
 with usage as (
     select suite, tool as step, sum(runs) as runs, sum(passes) as passes
     from (select suite, unnest(tools) as tool, runs, passes from stored.toolsets)
     group by all
 ),
 reshaped as (
-    select trace_id, span_id, position, tool as step, 'schema_changed' as category, evidence, 0.85 as confidence
+    select trace_id, position, tool as step, 'schema_changed' as category, evidence, 0.85 as confidence
     from calls join departures using (tool, shape) semi join placed using (trace_id, suite)
 ),
 usual_ages as (
@@ -18,7 +19,7 @@ usual_ages as (
     having count(*) >= 3
 ),
 aged as (
-    select trace_id, span_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
+    select trace_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
         format('{} returned data that was {:.1f} hours old; in passing runs it is seldom older than {:.1f}.',
             tool, calls.age_s / 3600, greatest(usual.age_s, 0) / 3600) as evidence
     from calls join usual_ages as usual using (tool)

@@ -10,9 +10,10 @@ with members as materialized (
         or row in (select row from errors where reading in ('not_found', 'refused'))
 ),
 arguments as materialized (
-    select * exclude (member), not ends_with(member, '"') as is_number,
-        unnest(regexp_extract(member, '"(\w+)": ?\[?"?([^"]*?)(?:\.0|")?$', ['field', 'value']))
-    from members
+    select distinct
+        run, row, turn, tool, fruitless, len(parts) = 3 as is_number, parts[2] as field,
+        if(is_number, regexp_replace(ltrim(parts[3], ': ['), '\.0$', ''), parts[4]) as value
+    from (select *, string_split(member, '"') as parts from members)
 ),
 plain as (
     select run, row, if(kind = 'user', input, output) as text from steps where kind in ('user', 'tool', 'retrieval') and not failed

@@ -23,10 +23,14 @@ select
     end) as evidence
 from causes left join peers using (reference);
 
--- One row per span that a cause or a dispute sits on.
+-- One row per span that is known only by its position.
 create temp table spots as
 from outlines
-semi join (select trace_id, position from blamed union all select trace_id, position from disputes) using (trace_id, position);
+semi join (
+    select trace_id, position from blamed
+    union all select trace_id, position from disputes
+    union all select trace_id, position from anomalies where span_id is null
+) using (trace_id, position);
 
 create temp view failures as
 select
@@ -45,11 +49,13 @@ create temp view findings as
 with detected as (
     select
         anomaly.* replace (
+            coalesce(anomaly.span_id, spots.span_id) as span_id,
             blamed.trace_id is null and (
                 recovered or (outcome = 'success' and outcome_source = 'evaluation' and not lasting and trace_id not in (select trace_id from disputes))
             ) as recovered
         )
     from anomalies as anomaly
+    left join spots using (trace_id, position)
     left join (select trace_id, category, position as cause_position from blamed) as blamed using (trace_id, category, cause_position)
 ),
 compared as (

@@ -21,7 +21,7 @@ EVENTS = [{"name": "VARCHAR", "timestamp": "VARCHAR", "attributes": "JSON"}]
 
 def parse(texts: pa.ChunkedArray, shape: Any, con: duckdb.DuckDBPyConnection) -> pa.Array:
     """JSON texts in the ``shape`` that DuckDB's ``json_transform`` takes. What does not fit it is null."""
-    return parsed(texts, f"json_transform(text, {literal(json.dumps(shape))})", con)
+    return parsed(texts, f"json_transform(text, {literal(json.dumps(shape))})", ["found"], con)[0]
 
 
 def fields(structs: pa.StructArray) -> dict[str, pa.Array]:

@@ -1,5 +1,6 @@
 """OTLP as JSON: export requests with spans or logs, as collectors, SDKs and Tempo write them."""
 
+import functools
 import re
 from typing import Any
 
@@ -42,6 +43,7 @@ _SIGNALS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 _ENVELOPES = ("trace", "result")  # Tempo's and Jaeger's APIs
 
 
+@functools.cache
 def _snake_case(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), name)
 
