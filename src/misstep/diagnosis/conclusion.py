@@ -28,7 +28,7 @@ from misstep.tables import COUNT, FAILURES, FINDINGS, REAL, TEXT, TRACES, confor
 
 ShareOut = Callable[[Callable[..., pa.Table], list[tuple[Any, ...]]], Iterable[pa.Table]]
 
-_CASES_PER_CALL = 500
+_CASES_PER_CALL, _TRACES_A_BATCH = 500, 16_384
 _KEY = pa.uint64()
 _CONTRADICTED = pa.schema({"signature": _KEY, "evidence": TEXT})
 _REASONINGS = pa.schema(
@@ -36,7 +36,9 @@ _REASONINGS = pa.schema(
 )
 
 
-def conclude(con: duckdb.DuckDBPyConnection, settings: Settings, share_out: ShareOut) -> dict[str, pa.Table]:
+def conclude(
+    con: duckdb.DuckDBPyConnection, settings: Settings, share_out: ShareOut
+) -> dict[str, pa.Table | pa.RecordBatchReader]:
     """``traces``, ``findings`` and ``failures``, and the private tables that comparing runs on demand needs.
 
     Args:
@@ -57,10 +59,10 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings, share_out: Shar
     kept, new = _sort_cases(con, ask)
     redactor, reasoned = Redactor.from_settings(settings), [kept]
     with con.cursor() as aside, ThreadPoolExecutor(1) as pool:
-        prepared = pool.submit(_prepare_publishing, aside)  # it need not wait for the reasoning
+        prepared = pool.submit(aside.execute, _sql("prepublish"))
         for dossier in references.dossiers(ask, new):
             reasoned += share_out(_reason, [(part, redactor) for part in dossier.parts(_CASES_PER_CALL)])
-    traces = prepared.result()
+    prepared.result()
     reasonings = pa.concat_tables(reasoned).sort_by("key")
     con.register("reasonings", reasonings)
     con.register(
@@ -68,11 +70,9 @@ def conclude(con: duckdb.DuckDBPyConnection, settings: Settings, share_out: Shar
     )
     con.execute(_sql("publish"))
 
-    disputed = pc.is_in(traces["trace_id"], whole(ask("from disputed")["trace_id"]))
-    public = {TRACES.name: conform(with_columns(traces, disputed=disputed), TRACES.schema)}
-    public |= {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (FINDINGS, FAILURES)}
+    public = {table.name: conform(ask(f"from {table.name}"), table.schema) for table in (FINDINGS, FAILURES)}
     private = {name: ask(f"from stored.{name}") for name in ("exemplars", "habits", "toolsets")}
-    return public | private | {"reasonings": reasonings}
+    return public | private | {"reasonings": reasonings, TRACES.name: _traces(con)}
 
 
 def _sql(name: str) -> str:
@@ -139,11 +139,14 @@ def _sort_cases(con: duckdb.DuckDBPyConnection, ask: Ask) -> tuple[pa.Table, pa.
     return kept, new
 
 
-def _prepare_publishing(cursor: duckdb.DuckDBPyConnection) -> pa.Table:
-    """Make ``outlines``, and return ``traces`` but for its disputes. A cursor sees no temporary table."""
-    cursor.execute(f"create table outlines as {_sql('outlines')}")
-    runs, placed = query(cursor, "from runs"), query(cursor, "select trace_id, suite from placed order by trace_id")
-    return with_columns(runs.take(pc.sort_indices(runs["trace_id"])), suite=placed["suite"])
+def _traces(con: duckdb.DuckDBPyConnection) -> pa.RecordBatchReader:
+    """``traces``, a batch at a time, since all of it would take more memory than anything else in a large load."""
+    disputed = whole(query(con, "from disputed")["trace_id"])
+    batches = map(pa.table, con.cursor().sql("from suited_runs").to_arrow_reader(_TRACES_A_BATCH))
+    done = (
+        conform(with_columns(rows, disputed=pc.is_in(rows["trace_id"], disputed)), TRACES.schema) for rows in batches
+    )
+    return pa.RecordBatchReader.from_batches(TRACES.schema, (batch for rows in done for batch in rows.to_batches()))
 
 
 def _reason(new: Dossier, redactor: Redactor) -> pa.Table:

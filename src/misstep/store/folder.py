@@ -33,13 +33,11 @@ _MARKER, _MANIFEST, _LOCK, _WORK = "misstep-store.txt", "manifest.json", ".lock"
 _ROW_GROUP = 16_384  # small enough that fetching one run decompresses little else
 _PAGE_BYTES = 4 << 20
 #: Columns whose values hardly repeat, so that a dictionary would only cost time and room.
-_ENCODINGS = {
-    **dict.fromkeys(("trace_id", "span_id"), "DELTA_LENGTH_BYTE_ARRAY"),
-    **dict.fromkeys(("parent_id", "tool_call_id", "response_id", "session_id", "attributes"), "PLAIN"),
-    **dict.fromkeys(("run_session_id", "run_user_id", "run_task_id", "started_at", "cost_usd"), "PLAIN"),
-    **dict.fromkeys(("signature", "route"), "PLAIN"),
-    "duration_ms": "BYTE_STREAM_SPLIT",
-}
+_DISTINCT = (
+    "parent_id", "tool_call_id", "response_id", "session_id", "user_id", "task_id", "run_session_id", "run_user_id",
+    "run_task_id", "started_at", "cost_usd", "attributes", "signature", "route", "opening", "effects",
+)  # fmt: skip
+_ENCODINGS = dict.fromkeys(_DISTINCT, "PLAIN") | dict.fromkeys(("trace_id", "span_id"), "DELTA_LENGTH_BYTE_ARRAY")
 
 log = logging.getLogger("misstep")
 
@@ -208,7 +206,7 @@ class Commit:
     def read(self, table: str, schema: pa.Schema) -> pa.Table:
         return pa.concat_tables([no_rows(schema), *map(read_parquet, self.files(table))])
 
-    def replace(self, table: str, rows: pa.Table) -> None:
+    def replace(self, table: str, rows: pa.Table | pa.RecordBatchReader) -> None:
         file_id = new_id()
         write_parquet(rows, self.pending(table, file_id))
         self.manifest.tables[table] = [file_id]
@@ -242,22 +240,23 @@ def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
         return file.read(columns)
 
 
-def write_parquet(rows: pa.Table, path: Path) -> None:
+def write_parquet(rows: pa.Table | pa.RecordBatchReader, path: Path) -> None:
     """Write a private file and see it onto the disk."""
-    encodings = {name: _ENCODINGS[name] for name in rows.column_names if name in _ENCODINGS}
+    encodings = {name: _ENCODINGS[name] for name in rows.schema.names if name in _ENCODINGS}
     with open(path, "wb", opener=_private) as file:
         # Statistics on wide text would cost time and prune nothing.
-        pq.write_table(
-            rows,
+        with pq.ParquetWriter(
             file,
-            _ROW_GROUP,
+            rows.schema,
             compression="zstd",
-            use_dictionary=[name for name in rows.column_names if name not in encodings],
+            use_dictionary=[name for name in rows.schema.names if name not in encodings],
             column_encoding=encodings,
             data_page_size=_PAGE_BYTES,
             write_statistics=["trace_id"],
             store_schema=False,
-        )
+        ) as writer:
+            for part in [rows] if isinstance(rows, pa.Table) else rows:
+                writer.write(part, _ROW_GROUP)
         file.flush()
         os.fsync(file.fileno())
 
