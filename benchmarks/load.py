@@ -30,7 +30,7 @@ MISSTEP = [sys.executable, "-m", "misstep"]
 
 ANSWERS = """
 import sys, time
-import misstep.workbench, pandas, statsmodels.stats.proportion
+import misstep.workbench, pandas, scipy.special
 
 def timed(name, action):
     started = time.perf_counter()

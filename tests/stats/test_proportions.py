@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
+from statsmodels.stats.proportion import proportion_confint
 
 import misstep
 from benchmarks import statistics_coverage
@@ -16,6 +17,15 @@ def test_wilson_gives_the_textbook_intervals():
     assert misstep.wilson(6, 40) == pytest.approx((0.0706, 0.2907), abs=5e-5)
     assert misstep.wilson(0, 40) == (0, pytest.approx(0.0876, abs=5e-5))
     assert misstep.wilson(0, 0) == (0, 1)
+
+
+@pytest.mark.parametrize("confidence", [0.5, 0.95, 0.999])
+def test_wilson_agrees_with_statsmodels(confidence):
+    random = np.random.default_rng(0)
+    n = 10 ** random.uniform(-1, 9, 2000)  # an effective n need not be whole
+    count = n * random.choice([0, 1e-6, 0.03, 0.5, 0.97, 1], len(n))
+    expected = proportion_confint(count, n, 1 - confidence, "wilson")
+    assert np.allclose(misstep.wilson(count, n, confidence=confidence), expected, rtol=1e-9, atol=1e-14)
 
 
 @pytest.mark.parametrize(("count", "n", "confidence"), [(7, 6, 0.95), (-1, 6, 0.95), (1, 6, 95)])

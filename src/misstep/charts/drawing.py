@@ -81,7 +81,8 @@ def plot(frame: "pd.DataFrame") -> "alt.Chart":
     """A chart of ``frame`` with no marks yet. Unlike a DataFrame, inline values have no limit of rows."""
     import altair as alt
 
-    return alt.Chart({"values": json.loads(frame.to_json(orient="records", date_format="iso"))})
+    # Altair copies a list, row by row, at every step of building a chart. A tuple it leaves alone.
+    return alt.Chart({"values": tuple(json.loads(frame.to_json(orient="records", date_format="iso")))})
 
 
 def finish(*layers: "alt.Chart", height: int, width: int = WIDTH) -> Chart:

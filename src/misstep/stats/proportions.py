@@ -5,6 +5,7 @@ one independent observation tells. The effective n is the total weight over the 
 Wilson's at that n.
 """
 
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -42,13 +43,14 @@ def wilson(count: ArrayLike, n: ArrayLike, *, confidence: float = 0.95) -> Inter
     Examples:
         ``wilson(6, 40)`` gives 0.0706 to 0.2907, and ``wilson(0, 40)`` gives 0 to 0.0876.
     """
-    from statsmodels.stats.proportion import proportion_confint
-
     events, trials = np.broadcast_arrays(np.asarray(count, float), np.asarray(n, float))
     if np.any((events < 0) | (events > trials)):
         raise QueryError("A count must lie between 0 and n, as in wilson(6, 40).")
-    low, high = proportion_confint(events, np.where(trials == 0, 1, trials), alpha(confidence), "wilson")
-    low, high = np.where(events == 0, 0.0, low), np.where(events == trials, 1.0, high)
+    # Written out, because importing statsmodels would add a second to the first answer. The tests hold it to theirs.
+    z = NormalDist().inv_cdf(1 - alpha(confidence) / 2)
+    middle, reach = events + z**2 / 2, z * np.sqrt(quotient(events * (trials - events), trials, 0) + z**2 / 4)
+    low = np.where(events == 0, 0.0, (middle - reach) / (trials + z**2))
+    high = np.where(events == trials, 1.0, (middle + reach) / (trials + z**2))
     return Interval(low, high) if events.ndim else Interval(float(low), float(high))
 
 

@@ -132,7 +132,7 @@ class Waterfall(Panel):
             text = self.query.strip()
             if self.query != self._typed:  # redrawing the box under the user's fingers would lose letters
                 self._preset = self.query
-            self._found = self.run.search(search.pattern(self.bench, text)) if text else []
+            self._found = self.run.search(search.patterns(self.bench, text).either) if text else []
             if self._found and self._selected not in self._found:
                 self.span_id = self._found[0].span_id
 

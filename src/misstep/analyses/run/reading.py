@@ -117,7 +117,7 @@ class Run:
             yield step
 
     def search(self, pattern: str) -> list[Step]:
-        """The steps whose text, attributes or events match a regular expression, as made by `search.pattern`."""
+        """The steps whose text, attributes or events match a regular expression, as made by `search.patterns`."""
         holds = (pc.match_substring_regex(self.spans[column], pattern) for column in _SEARCHED)
         found = set(self.spans["span_id"].filter(functools.reduce(pc.or_kleene, holds)).to_pylist())
         for span_id, events in self.events.items():
