@@ -270,8 +270,8 @@ def lab(words: tuple[str, ...], folder: Path, settings: str | None) -> None:
             bench = misstep.load(paths, notebooks.store_for(paths, folder), settings=settings)
             click.echo(bench.loaded.headline if bench.loaded else "")
         environment["MISSTEP_DATA"] = os.fspath(bench.store.path)
-        if bench.settings.path:
-            environment["MISSTEP_SETTINGS"] = os.fspath(bench.settings.path)
+        if bench.store.settings.path:
+            environment["MISSTEP_SETTINGS"] = os.fspath(bench.store.settings.path)
     command = notebooks.command(first_notebook, words[first_option:])
     if os.name == "posix":  # JupyterLab takes this process over, and Ctrl-C with it
         sys.stdout.flush()

@@ -5,23 +5,12 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import pyarrow as pa
 
-from misstep import loading
-from misstep.analyses import (
-    changes,
-    checks,
-    divergence,
-    grades,
-    overview,
-    rates,
-    repeats,
-    search,
-    spending,
-)
+from misstep import loading, report
+from misstep.analyses import changes, checks, divergence, grades, rates, repeats, search, spending
 from misstep.analyses import review as reviews
 from misstep.analyses.explain import explain
 from misstep.analyses.operations import operations, tool_health
@@ -31,7 +20,7 @@ from misstep.readers.containers import as_table
 from misstep.replay import packing
 from misstep.settings import Settings
 from misstep.sqltext import literal
-from misstep.store import Selection, Store
+from misstep.store import OpenStore, Selection, Store
 from misstep.tables import EVENTS, FAILURES, FINDINGS, LABELS, REJECTS, SPANS, TRACES, Table
 
 if TYPE_CHECKING:
@@ -56,9 +45,14 @@ def _table(table: Table) -> property:
 
 
 class Workbench(Selection):
-    """Runs of an agent, and the questions that can be asked of them."""
+    """Runs of an agent, and the questions that can be asked of them. It always shows the store's latest state.
 
-    #: What the load that made this workbench did; None if it only opened a store.
+    Attributes:
+        filter: The SQL condition on ``traces`` that chose these runs, or None for all of them.
+        loaded: What the load that made this workbench did, or None if it only opened a store.
+        store: Where the runs are kept. ``store.path`` is the folder.
+    """
+
     loaded: loading.LoadSummary | None = None
 
     traces, spans, events = _table(TRACES), _table(SPANS), _table(EVENTS)
@@ -75,8 +69,8 @@ class Workbench(Selection):
     # What changed
     explain = explain
     change_points = changes.change_points
-    releases = overview.releases
-    latest_change = overview.latest_change
+    releases = changes.releases
+    latest_change = changes.latest_change
     check = checks.check
 
     # How it runs
@@ -95,6 +89,8 @@ class Workbench(Selection):
     pack = packing.pack
 
     # What people say
+    label = reviews.label
+    undo_label = reviews.undo_label
     review_queue = reviews.review_queue
     agreement = reviews.agreement
     corrected_shares = reviews.corrected_shares
@@ -118,31 +114,17 @@ class Workbench(Selection):
 
     # Views. Widgets and charts are slow to import, so that waits until one is asked for.
 
+    report = report.write
+
     def dashboard(self, *, tab: str = "overview") -> "Dashboard":
-        """Rates, causes, slices, tools and cost. A click on any mark narrows the runs, and on a run opens it."""
+        """Rates, causes, slices, tools and cost. A click on any mark narrows the runs, and on a run opens it.
+
+        Args:
+            tab: ``overview``, ``changes``, ``slices``, ``steps``, ``tools``, ``cost`` or ``tasks``.
+        """
         from misstep.widgets.dashboard import Dashboard
 
         return Dashboard(self, tab=tab)
-
-    def report(
-        self,
-        path: PathLike = "report.html",
-        *,
-        baseline: str | None = None,
-        candidate: str | None = None,
-        title: str | None = None,
-    ) -> Path:
-        """Write a report that a lead can read in two minutes: one offline HTML file, or Markdown for ``.md``.
-
-        Args:
-            path: The file to write.
-            baseline: A filter for the runs to compare with. By default the latest change is found.
-            candidate: A filter for the runs to compare.
-            title: The heading.
-        """
-        from misstep import report
-
-        return report.write(self, path, baseline=baseline, candidate=candidate, title=title)
 
     def waterfall(self, trace_id: str | None = None) -> "Waterfall":
         """One run as a tree in time, opened on its root cause. Without an id, a clear example of a failure."""
@@ -180,8 +162,8 @@ class Workbench(Selection):
         Args:
             detectors: Your own, for this diagnosis. Those named in ``misstep.toml`` also apply to later loads.
         """
-        self.settings = Settings.find(self.settings.path)
-        loading.rediagnose(self.store, self.settings, detectors)
+        self.store.reread_settings()
+        loading.rediagnose(self.store, self.store.settings, detectors)
         return self
 
     def export(self, store: PathLike) -> "Workbench":
@@ -191,12 +173,12 @@ class Workbench(Selection):
         """
         if not len(self):
             raise QueryError("There are no runs to export.")
-        loading.export(self.store, self.arrow("select trace_id from traces"), Store(store), self.settings)
-        return Workbench(Store(store), self.settings)
+        loading.export(self.store, self.arrow("select trace_id from traces"), Store(store), self.store.settings)
+        return Workbench(OpenStore(Store(store), self.store.settings))
 
     def prune(self) -> int:
         """Apply ``[retention]`` to the whole store now, as every load does. Returns how many runs it touched."""
-        return loading.prune(self.store, self.settings)
+        return loading.prune(self.store, self.store.settings)
 
     def delete(
         self,
@@ -227,13 +209,13 @@ class Workbench(Selection):
         if chosen.filter is None:
             raise QueryError("Say which runs to delete: by tenant, user or age, or through where().")
         runs = chosen.arrow("select trace_id from traces")
-        loading.forget(self.store, runs, "content" if content_only else "run", self.settings)
+        loading.forget(self.store, runs, "content" if content_only else "run", self.store.settings)
         return len(runs)
 
     def _spellings(self, value: str) -> list[str]:
         """How ``value`` may have been stored. Under another key a deletion would silently miss its pseudonym."""
-        self.store.manifest().check_key(self.redactor.fingerprint)
-        return self.redactor.search_terms(str(value))
+        self.store.manifest().check_key(self.store.redactor.fingerprint)
+        return self.store.redactor.search_terms(str(value))
 
 
 def load(
@@ -270,14 +252,14 @@ def load(
     loaded = loading.load(target, sources, found, cluster=cluster, progress=progress)
     if loaded.problems:
         log.warning("\n".join(loaded.problems))
-    bench = Workbench(target, found)
+    bench = Workbench(OpenStore(target, found))
     bench.loaded = loaded
     return bench
 
 
 def open(store: PathLike, *, settings: PathLike | None = None) -> Workbench:
     """Open a store that `load` made. Any number of notebooks can, even while it is being loaded into."""
-    return Workbench(Store(store), Settings.find(settings))
+    return Workbench(OpenStore(Store(store), Settings.find(settings)))
 
 
 def demo(runs: int = 5000, *, seed: int = 0, store: PathLike | None = None) -> Workbench:

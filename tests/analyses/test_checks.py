@@ -1,4 +1,3 @@
-import copy
 import random
 
 import pytest
@@ -6,6 +5,7 @@ import pytest
 import misstep
 from misstep.analyses.checks import check
 from misstep.settings import Settings
+from misstep.store import OpenStore, Selection
 from tests.analyses.made_up import load, model, run, tool
 
 TROUBLES = {
@@ -44,9 +44,7 @@ def bench(tmp_path_factory):
 
 
 def with_limits(bench, **limits):
-    other = copy.copy(bench)
-    other.settings = Settings({"checks": limits})
-    return other
+    return Selection(OpenStore(bench.store, Settings({"checks": limits}))).where(bench.filter)
 
 
 def failing(result):

@@ -16,4 +16,4 @@ def test_the_samples_get_the_answers_in_their_readme(samples, folder):
         "select trace_id, outcome, coalesce(layer, ''), coalesce(span_id, '')"
         " from traces left join failures using (trace_id)"
     )
-    assert sorted(found) == sorted((bench.resolve(run), *answer) for run, *answer in answers)
+    assert sorted(found) == sorted((bench.store.resolve(run), *answer) for run, *answer in answers)

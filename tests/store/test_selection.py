@@ -43,7 +43,7 @@ def test_where_narrows_every_table_and_leaves_the_original_alone(unchanged):
     assert acme.rows("select count(*) from spans") == [(6,)]
     assert ids(acme.where("outcome = 'success'")) == ["first-run"]
     assert ids(acme.where("trace_id in (select trace_id from spans where status = 'error')")) == ["second-run"]
-    assert (len(unchanged), len(acme.everything), len(acme.where("false"))) == (3, 3, 0)
+    assert (len(unchanged), len(acme), len(acme.where("false"))) == (3, 2, 0)
 
 
 def test_where_by_keyword_keeps_text_as_text(unchanged):
@@ -75,7 +75,7 @@ def test_a_frame_of_ones_own_can_be_joined(unchanged):
         (lambda bench: bench.where(regoin="eu"), "Did you mean 'region'"),
         (lambda bench: bench.where("true); drop view traces; select (1"), "one SQL condition"),
         (lambda bench: bench.sql("from span"), "spans"),
-        (lambda bench: bench.resolve("secnd-run"), "Did you mean 'second-run'"),
+        (lambda bench: bench.store.resolve("secnd-run"), "Did you mean 'second-run'"),
         (lambda bench: bench.label("first-run", layer="model"), "Choose from: input"),
         (lambda bench: bench.label("first-run", span_id="nope"), "no span 'nope'"),
     ],
@@ -88,7 +88,7 @@ def test_a_mistake_gets_advice(unchanged, mistake, advice):
 def test_a_chat_log_is_found_by_the_id_that_it_recorded(write_jsonl):
     turns = [{"role": "user", "content": "Where is my parcel?"}, {"role": "assistant", "content": "On its way."}]
     bench = misstep.load(write_jsonl({"run_id": name, "messages": turns} for name in ("r-1", "r-10")))
-    assert bench.resolve("r-1").startswith("r-1-")
+    assert bench.store.resolve("r-1").startswith("r-1-")
 
 
 def test_opening_what_is_no_store(tmp_path):

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from misstep.analyses.overview import contrasts, facets
+from misstep.analyses.changes import contrasts
+from misstep.analyses.overview import facets
 from misstep.charts.parts import Table
 from misstep.errors import QueryError
 from misstep.widgets import tabs

@@ -1,15 +1,30 @@
-"""When the failure rate changed."""
+"""What changed and when: releases, steps in the failure rate, and the comparisons that they suggest."""
 
 import itertools
-from typing import TYPE_CHECKING
+from datetime import datetime
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from misstep.sqltext import literal, sql_file
 from misstep.stats.changes import find_changes
 from misstep.store import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+class Contrast(NamedTuple):
+    """Two sets of runs for `explain`, each as a filter and in words."""
+
+    baseline: str
+    candidate: str
+    baseline_name: str
+    candidate_name: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.candidate_name} against {self.baseline_name}"
 
 
 def change_points(bench: Selection, *, confidence: float = 0.95) -> "pd.DataFrame":
@@ -44,3 +59,59 @@ def change_points(bench: Selection, *, confidence: float = 0.95) -> "pd.DataFram
             "p_value": np.array([change.p_value for change in changes]),
         }
     )
+
+
+def releases(bench: Selection) -> "pd.DataFrame":
+    """The versions that arrived when others were already running, oldest first.
+
+    Returns:
+        ``version``, ``at`` (the start of its first run) and ``previous`` (the version released before it).
+    """
+    return bench.sql(sql_file(__package__, "sql/releases.sql"))
+
+
+def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
+    """A baseline and a candidate filter for `explain`, or two Nones if the runs offer nothing to compare.
+
+    It is the first of these that there is: the latest release against the one before, the two most used versions,
+    the runs either side of a change in the rate, the two most used models, the last day against the days before.
+    """
+    found = contrasts(bench)
+    return (found[0].baseline, found[0].candidate) if found else (None, None)
+
+
+def contrasts(bench: Selection) -> list[Contrast]:
+    """The comparisons that an analyst is likely to want, the likeliest first."""
+    released = bench.rows(sql_file(__package__, "sql/releases.sql"))[::-1][:8]
+    found = [_between("version", previous, version) for version, _, previous in released]
+    if not found:
+        found += _commonest_pair(bench, "version")
+        found += [
+            _since(at, f"The time since {at:%b %d %H:%M}", "the time before") for at in change_points(bench)["at"][::-1]
+        ]
+    found += _commonest_pair(bench, "model")
+    ((first, last),) = bench.rows("select min(started_at), max(started_at) from traces")
+    if first and last and first.date() < last.date():
+        found.append(_since(last.replace(hour=0, minute=0, second=0, microsecond=0), f"{last:%b %d}", "earlier days"))
+    return [contrast for contrast in found if _is_decided(bench, contrast)]
+
+
+def _is_decided(bench: Selection, contrast: Contrast) -> bool:
+    """Both sides have an outcome to compare, which a release that is not graded yet does not."""
+    sides = f"bool_or({contrast.baseline}) and bool_or({contrast.candidate})"
+    return bool(bench.rows(f"select {sides} from traces where outcome <> 'unknown'")[0][0])
+
+
+def _commonest_pair(bench: Selection, column: str) -> list[Contrast]:
+    query = f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
+    # Of two names, the longer or later one is usually the newer: v9, v10.
+    values = sorted((value for (value,) in bench.rows(query)), key=lambda value: (len(value), value))
+    return [_between(column, *values)] if len(values) == 2 else []
+
+
+def _since(moment: datetime, after: str, before: str) -> Contrast:
+    return Contrast(f"started_at < {literal(moment)}", f"started_at >= {literal(moment)}", before, after)
+
+
+def _between(column: str, baseline: str, candidate: str) -> Contrast:
+    return Contrast(f"{column} = {literal(baseline)}", f"{column} = {literal(candidate)}", baseline, candidate)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
+from misstep.analyses.changes import releases
 from misstep.analyses.display import Block, Displayed, Grid
 from misstep.analyses.groups import TASK
 from misstep.analyses.operations import operations, tool_health
-from misstep.analyses.overview import releases
 from misstep.analyses.rates import failure_rate
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
@@ -120,7 +120,7 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     """
     import pandas as pd
 
-    limits = bench.settings.section("checks", Limits, Limits())
+    limits = bench.store.settings.section("checks", Limits, Limits())
     if not bench.rows("select 1 from traces limit 1"):
         raise QueryError("There are no runs to check.")
     if baseline or candidate:

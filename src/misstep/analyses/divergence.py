@@ -36,7 +36,6 @@ def divergences(bench: Selection, filter: str | None = None) -> "pd.DataFrame":
     ``divergences("outcome = 'success'")`` shows how often a harmless difference is taken for a harmful one.
 
     Args:
-        bench: The runs to choose from.
         filter: SQL on ``traces``. By default, the failed runs.
 
     Returns:
@@ -54,7 +53,6 @@ def alignment(bench: Selection, trace_id: str, reference_id: str | None = None) 
     """A run's calls side by side with those of a reference.
 
     Args:
-        bench: Any selection of the store that holds the runs.
         trace_id: The run.
         reference_id: The run to compare with. By default, the one that `divergences` uses.
 
@@ -63,8 +61,8 @@ def alignment(bench: Selection, trace_id: str, reference_id: str | None = None) 
         or as in `divergences`. ``first`` marks the first divergence, and ``detail`` says why a difference is
         ``harmless``.
     """
-    (subject,) = _subjects(bench, pa.table({"trace_id": [bench.resolve(trace_id)]}))
-    aligned = _best(subject) if reference_id is None else _against(bench, subject, bench.resolve(reference_id))
+    (subject,) = _subjects(bench, pa.table({"trace_id": [bench.store.resolve(trace_id)]}))
+    aligned = _best(subject) if reference_id is None else _against(bench, subject, bench.store.resolve(reference_id))
     rows = [_side_by_side(aligned, pair) for pair in aligned.pairs] if aligned else []
     return pa.Table.from_pylist(rows, _ALIGNMENT).to_pandas()
 
@@ -108,7 +106,7 @@ def _ask(bench: Selection) -> Ask:
 
 def _subjects(bench: Selection, trace_ids: pa.Table) -> Iterator[Subject]:
     if len(trace_ids):
-        whole = bench.everything
+        whole = Selection(bench.store)
         overruled = whole.rows("select trace_id from labels where outcome <> 'success'")
         assigned = references.assign(_ask(whole), trace_ids, distrusted=[trace_id for (trace_id,) in overruled])
         for dossier in references.dossiers(_ask(whole), assigned):

@@ -57,7 +57,7 @@ class Keys:
         self.aliases = [f"key_{place}" for place in range(len(self.names))]
         named = list(zip(self.names, self.aliases, strict=True))
         #: Select-list items on ``traces``, each followed by a comma.
-        self.of_run = "".join(f"{bench.expression(n)} as {alias}, " for n, alias in named if n not in own)
+        self.of_run = "".join(f"{bench.store.expression(n)} as {alias}, " for n, alias in named if n not in own)
         #: All keys, for a query on something that selected `of_run`.
         self.all = "".join(f"{own.get(name, alias)} as {alias}, " for name, alias in named)
 

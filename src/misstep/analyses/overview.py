@@ -1,20 +1,19 @@
-"""What a first look at some runs needs: their extent, their releases, and what is worth comparing."""
+"""What a first look at some runs needs: their extent, what they can be split by, and a page of them."""
 
 from collections import Counter
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.analyses.changes import change_points
 from misstep.analyses.explain.conditions import find_sources
-from misstep.sqltext import json_pointer, literal, sql_file
+from misstep.sqltext import json_pointer, sql_file
 from misstep.store import Selection
 from misstep.tables import TRACES
 
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 #: An hourly rate is mostly noise with fewer runs an hour than this.
-BUSY_HOUR = 150
+_BUSY_HOUR = 150
 
 ORDERS = {
     "failures": "outcome <> 'failure', started_at desc, confidence desc",
@@ -42,20 +41,7 @@ class Extent(NamedTuple):
         hours = (self.last - self.first) / timedelta(hours=1)
         if hours < 1:
             return None
-        return "hour" if hours <= 60 or (hours <= 10 * 24 and self.runs / hours >= BUSY_HOUR) else "day"
-
-
-class Contrast(NamedTuple):
-    """Two sets of runs for `explain`, each as a filter and in words."""
-
-    baseline: str
-    candidate: str
-    baseline_name: str
-    candidate_name: str
-
-    @property
-    def name(self) -> str:
-        return f"{self.candidate_name} against {self.baseline_name}"
+        return "hour" if hours <= 60 or (hours <= 10 * 24 and self.runs / hours >= _BUSY_HOUR) else "day"
 
 
 def extent(bench: Selection) -> Extent:
@@ -86,47 +72,6 @@ def run_page(bench: Selection, *, order: str = "failures", first: int = 0, size:
     return bench.arrow(query, [size, first]).to_pylist()
 
 
-def releases(bench: Selection) -> "pd.DataFrame":
-    """The versions that arrived when others were already running, oldest first.
-
-    Returns:
-        ``version``, ``at`` (the start of its first run) and ``previous`` (the version released before it).
-    """
-    return bench.sql(sql_file(__package__, "sql/releases.sql"))
-
-
-def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
-    """A baseline and a candidate filter for `explain`, or two Nones if the runs offer nothing to compare.
-
-    It is the first of these that there is: the latest release against the one before, the two most used versions,
-    the runs either side of a change in the rate, the two most used models, the last day against the days before.
-    """
-    found = contrasts(bench)
-    return (found[0].baseline, found[0].candidate) if found else (None, None)
-
-
-def contrasts(bench: Selection) -> list[Contrast]:
-    """The comparisons that an analyst is likely to want, the likeliest first."""
-    released = bench.rows(sql_file(__package__, "sql/releases.sql"))[::-1][:8]
-    found = [_between("version", previous, version) for version, _, previous in released]
-    if not found:
-        found += _commonest_pair(bench, "version")
-        found += [
-            _since(at, f"The time since {at:%b %d %H:%M}", "the time before") for at in change_points(bench)["at"][::-1]
-        ]
-    found += _commonest_pair(bench, "model")
-    _, first, last = extent(bench)
-    if first and last and first.date() < last.date():
-        found.append(_since(last.replace(hour=0, minute=0, second=0, microsecond=0), f"{last:%b %d}", "earlier days"))
-    return [contrast for contrast in found if _is_decided(bench, contrast)]
-
-
-def _is_decided(bench: Selection, contrast: Contrast) -> bool:
-    """Both sides have an outcome to compare, which a release that is not graded yet does not."""
-    sides = f"bool_or({contrast.baseline}) and bool_or({contrast.candidate})"
-    return bool(bench.rows(f"select {sides} from traces where outcome <> 'unknown'")[0][0])
-
-
 def _values(bench: Selection, expressions: dict[str, str], *, most: int, every: int) -> dict[str, list[str]]:
     """The ``most`` commonest values of each expression that has several, in one run of ``every``."""
     if not expressions:
@@ -138,18 +83,3 @@ def _values(bench: Selection, expressions: dict[str, str], *, most: int, every: 
         for name, count in zip(expressions, counts, strict=True)
         if count and len(count) > 1
     }
-
-
-def _commonest_pair(bench: Selection, column: str) -> list[Contrast]:
-    query = f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
-    # Of two names, the longer or later one is usually the newer: v9, v10.
-    values = sorted((value for (value,) in bench.rows(query)), key=lambda value: (len(value), value))
-    return [_between(column, *values)] if len(values) == 2 else []
-
-
-def _since(moment: datetime, after: str, before: str) -> Contrast:
-    return Contrast(f"started_at < {literal(moment)}", f"started_at >= {literal(moment)}", before, after)
-
-
-def _between(column: str, baseline: str, candidate: str) -> Contrast:
-    return Contrast(f"{column} = {literal(baseline)}", f"{column} = {literal(candidate)}", baseline, candidate)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 #: Select-list items on ``traces`` that `rate_table` needs.
-OUTCOMES = f"""{TASK} as task, weight, outcome <> 'unknown' as known, outcome = 'failure' as failed,
+RATE_COLUMNS = f"""{TASK} as task, weight, outcome <> 'unknown' as known, outcome = 'failure' as failed,
     coalesce(disputed, false) as disputed"""
 
 
@@ -34,7 +34,7 @@ def failure_rate(
         runs; the rate and its interval use their sampling weights.
     """
     keys = Keys(bench, by)
-    runs = keys.fetch(f"select {keys.of_run} {OUTCOMES} from traces")
+    runs = keys.fetch(f"select {keys.of_run} {RATE_COLUMNS} from traces")
     return rate_table(runs, confidence=confidence, clustered=clustered)
 
 

@@ -41,7 +41,7 @@ def patterns(bench: Selection, text: str | int) -> Patterns:
     wanted = str(text).strip()
     if not wanted:
         raise QueryError("A search needs some text to look for.")
-    terms = set(bench.redactor.search_terms(wanted))
+    terms = set(bench.store.redactor.search_terms(wanted))
     pseudonyms = {term for term in terms - {wanted} if PSEUDONYM.fullmatch(term)}
     words = terms - pseudonyms
     # Inside stored JSON, quotes are escaped, and so may be everything beyond ASCII.

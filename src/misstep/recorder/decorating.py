@@ -22,36 +22,36 @@ def decorate(function: Callable[..., Any], new_step: Callable[[dict[str, Any]], 
 
     def plain(*arguments: Any, **options: Any) -> Any:
         with step_for(arguments, options) as step:
-            return step.returned(function(*arguments, **options))
+            return step._returned(function(*arguments, **options))
 
     async def coroutine(*arguments: Any, **options: Any) -> Any:
         with step_for(arguments, options) as step:
-            return step.returned(await function(*arguments, **options))
+            return step._returned(await function(*arguments, **options))
 
     # While a generator waits, its caller runs in the same context, and that is no part of the step.
 
     def generator(*arguments: Any, **options: Any) -> Any:
-        with step_for(arguments, options).lasting() as step:
+        with step_for(arguments, options)._lasting() as step:
             inner = function(*arguments, **options)
             resume, value = inner.send, None
             while True:
                 try:
-                    with step.active():
+                    with step._active():
                         item = resume(value)
                 except StopIteration as stop:
-                    return step.returned(stop.value)
+                    return step._returned(stop.value)
                 try:
                     resume, value = inner.send, (yield item)
                 except BaseException as error:
                     resume, value = inner.throw, error
 
     async def async_generator(*arguments: Any, **options: Any) -> Any:
-        with step_for(arguments, options).lasting() as step:
+        with step_for(arguments, options)._lasting() as step:
             inner = function(*arguments, **options)
             resume, value = inner.asend, None
             while True:
                 try:
-                    with step.active():
+                    with step._active():
                         item = await resume(value)
                 except StopAsyncIteration:
                     return

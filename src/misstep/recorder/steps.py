@@ -76,8 +76,8 @@ class Step:
         self.set({"error.type": type})
 
     def __enter__(self) -> Self:
-        self._exits.enter_context(self.lasting())
-        self._exits.enter_context(self.active())
+        self._exits.enter_context(self._lasting())
+        self._exits.enter_context(self._active())
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -103,12 +103,12 @@ class Step:
 
     # For `decorate`
 
-    def returned(self, value: Any) -> Any:
+    def _returned(self, value: Any) -> Any:
         self.output(value)
         return value
 
     @contextmanager
-    def lasting(self) -> Iterator[Self]:
+    def _lasting(self) -> Iterator[Self]:
         """From the step's beginning to its end."""
         parent, name = self._find_parent(), None if self._name is None else described(self._name)
         outer = context.current.get()
@@ -131,7 +131,7 @@ class Step:
         finally:
             self._span.end()
 
-    def active(self) -> AbstractContextManager[Any]:
+    def _active(self) -> AbstractContextManager[Any]:
         """While this lasts, new steps are part of this one."""
         stack = ExitStack()
         stack.enter_context(context.within(self))
@@ -192,9 +192,9 @@ class ModelCall(Step):
         """
         self.set(responses.usage_attributes(counts if usage is None else usage))
 
-    def returned(self, value: Any) -> Any:
+    def _returned(self, value: Any) -> Any:
         if responses.reply(value) is None:
-            return super().returned(value)
+            return super()._returned(value)
         self.response(value)
         return value
 

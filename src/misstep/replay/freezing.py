@@ -44,7 +44,7 @@ class Freezer:
     """Freezes runs of one store. ``side_effects`` says, by tool, what its spans may not."""
 
     def __init__(self, bench: Selection, side_effects: Mapping[str, bool]) -> None:
-        self._bench, self._side_effects = bench.everything, side_effects
+        self._bench, self._side_effects = Selection(bench.store), side_effects
 
     def runs(self, trace_ids: list[str]) -> list[FrozenRun]:
         wanted = ", ".join("?" * len(trace_ids))

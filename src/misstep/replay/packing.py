@@ -70,7 +70,7 @@ def pack(
         side_effects: By tool, whether it changes anything. Overrides the trace's hints and the guess from its name.
         overwrite: Replace the file if it exists.
     """
-    trace_id, bench = bench.resolve(trace_id), bench.everything
+    trace_id, bench = bench.store.resolve(trace_id), Selection(bench.store)
     trace = bench.arrow("select * exclude (started_at) from traces where trace_id = ?", [trace_id]).to_pylist()[0]
     freezer = Freezer(bench, side_effects or {})
     [run] = freezer.runs([trace_id])
@@ -84,7 +84,7 @@ def pack(
     # The agent was right, or could have done no better with that request.
     blameless = cause.layer in ("input", "eval") if cause else trace["outcome"] == "success" and not trace["disputed"]
     peers = _passing_peers(bench, freezer, run, trace)
-    chosen = [] if reference is None else freezer.runs([bench.resolve(reference)])
+    chosen = [] if reference is None else freezer.runs([bench.store.resolve(reference)])
     _take_optional_tools_for_reads([run, *peers, *chosen], peers)
     passing = chosen[0] if chosen else None if blameless else _choose_reference(run, peers)
     made = Pack(
@@ -105,7 +105,7 @@ def pack(
     made.other_reads = list(_other_reads(made, peers))
     graded = _graded_side_effects(freezer, run)
     made.budget = _overridden(default_budget(made, graded, [peer.steps for peer in peers]), as_json(budget), "budget")
-    matcher = Matcher(made, bench.redactor, {})
+    matcher = Matcher(made, bench.store.redactor, {})
     _mark_landed(made, matcher)
     worked_out = default_expectations(made, matcher, graded, run.grading.get("expected_outputs"), blameless=blameless)
     made.expect = _overridden(worked_out, matcher.redacted(expect), "expect")

@@ -19,6 +19,8 @@ def write(
 ) -> Path:
     """Write a report: the finding, the rates, what changed, the top causes with examples, and the data's quality.
 
+    It is one file that opens offline, and that a lead can read in two minutes.
+
     Args:
         path: Ends in ``.html`` or ``.md``. A file that is there is replaced.
         baseline: A SQL filter for the runs to compare with. By default the report takes `latest_change`.

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.analyses import overview
+from misstep.analyses.changes import Contrast, contrasts
 from misstep.analyses.explain import explain
-from misstep.analyses.overview import Contrast
 from misstep.analyses.run import Run, example_run, read_run
 from misstep.analyses.summary import Summary, summary
 from misstep.charts import wording
@@ -69,8 +68,8 @@ def gather(bench: Selection, title: str, baseline: str | None, candidate: str | 
 
 def _contrast(bench: Selection, baseline: str | None, candidate: str | None) -> Contrast | None:
     if baseline is None or candidate is None:
-        return next(iter(overview.contrasts(bench)), None)
-    return Contrast(baseline, candidate, bench.redactor.text(baseline), bench.redactor.text(candidate))
+        return next(iter(contrasts(bench)), None)
+    return Contrast(baseline, candidate, bench.store.redactor.text(baseline), bench.store.redactor.text(candidate))
 
 
 def _add_change(report: Report, bench: Selection, contrast: Contrast, categories: "pd.DataFrame") -> bool:
@@ -92,7 +91,7 @@ def _scope(bench: Selection, facts: Summary) -> str:
     if facts.period:
         scope += ", {:%Y-%m-%d %H:%M} to {:%Y-%m-%d %H:%M} UTC".format(*facts.period)
     # Filters are the user's own text, and may name a person.
-    return f"{scope}, where {bench.redactor.text(bench.filter)}" if bench.filter else scope
+    return f"{scope}, where {bench.store.redactor.text(bench.filter)}" if bench.filter else scope
 
 
 def _cause(bench: Selection, row: Any) -> Cause:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import traitlets
 
 from misstep.analyses import overview
-from misstep.analyses.overview import Contrast
+from misstep.analyses.changes import Contrast, contrasts
 from misstep.charts import wording
 from misstep.charts.cards import failures, marks
 from misstep.charts.markup import render, stylesheet
@@ -82,7 +82,7 @@ class Board(Panel):
 
     def show_run(self, trace_id: str) -> None:
         with self._changing():
-            self._opened = self.bench.resolve(trace_id)
+            self._opened = self.bench.store.resolve(trace_id)
             self._open(self._opened)
 
     def _choose(self, filters: list[Mark], picks: list[Mark]) -> None:
@@ -167,7 +167,7 @@ class Board(Panel):
         return self._drawn[key]
 
     def _contrasts(self) -> list[Contrast]:
-        found = self._once(overview.contrasts, self.shown)
+        found = self._once(contrasts, self.shown)
         return found if self._contrast is None or self._contrast in found else [*found, self._contrast]
 
     def _cards(self, tab: str, contrast: Contrast | None) -> list[Card]:
@@ -210,7 +210,9 @@ def _menus(bench: Selection, facets: dict[str, list[str]]) -> dict[str, dict[str
         facet: {value: marks.value(bench, facet, value) for value in sorted(values)}
         for facet, values in itertools.islice(facets.items(), _MOST_MENUS)
     }
-    days = bench.rows(f"select distinct {bench.expression('day')} from traces where started_at is not null order by 1")
+    days = bench.rows(
+        f"select distinct {bench.store.expression('day')} from traces where started_at is not null order by 1"
+    )
     if len(days) > 1:
         menus["day"] = {f"{day:%a %Y-%m-%d}": marks.period(day, "day") for (day,) in days[-200:]}
     return menus

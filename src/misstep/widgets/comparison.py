@@ -67,7 +67,7 @@ class Comparison(Panel):
         with self._changing():
             self.pairing = pairing
             trace = pairing.run.verdict.trace
-            self._others = self.bench.everything.rows(
+            self._others = self.bench.store.rows(
                 "select trace_id, outcome, version from traces"
                 " where task_id = ? and suite is not distinct from ? and trace_id <> ?"
                 " order by outcome = 'success' desc, started_at desc, trace_id limit ?",

@@ -64,7 +64,7 @@ class Review(Waterfall):
         """Take back the latest change that was made here; with none, the label of the run that is shown."""
         with self._changing():
             trace_ids = self._saves.pop() if self._saves else [self.trace_id] if self._has_run else []
-            undone = [trace_id for trace_id in trace_ids if self.bench.undo_label(trace_id)]
+            undone = [trace_id for trace_id in trace_ids if review.undo_label(self.bench, trace_id)]
             for trace_id in undone:
                 self._relabelled(trace_id)
             if len(undone) == 1 and undone[0] in self.trace_ids and self.tab == "queue":
@@ -114,7 +114,7 @@ class Review(Waterfall):
         return self.trace_ids.index(self.trace_id) if self.trace_id in self.trace_ids else -1
 
     def _read_progress(self) -> None:
-        labelled = self.bench.everything.rows(
+        labelled = self.bench.store.rows(
             "select trace_id, outcome, layer from labels where sampled or not ?", [self._sampled]
         )
         self._done = {trace_id: (outcome, layer) for trace_id, outcome, layer in labelled}

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from misstep.analyses.changes import Contrast
 from misstep.analyses.explain import explain
-from misstep.analyses.overview import Contrast
 from misstep.charts.cards import changes, failures, running
 from misstep.charts.parts import Card, Remark
 from misstep.errors import QueryError

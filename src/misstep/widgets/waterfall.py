@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import traitlets
 
-from misstep.analyses import search
+from misstep.analyses import review, search
 from misstep.analyses.run import example_run, read_run, read_verdict
 from misstep.analyses.run.content import category_named
 from misstep.analyses.run.text import as_markdown, as_story, as_text
@@ -101,7 +101,7 @@ class Waterfall(Panel):
 
     @traitlets.validate("trace_id")
     def _known_run(self, proposal: Any) -> str:
-        return self.bench.resolve(proposal.value)
+        return self.bench.store.resolve(proposal.value)
 
     @traitlets.validate("span_id")
     def _known_span(self, proposal: Any) -> str:
@@ -210,7 +210,7 @@ class Waterfall(Panel):
         self._labelling = False
 
     def _on_undo(self, _: None) -> None:
-        self.bench.undo_label(self.trace_id)
+        review.undo_label(self.bench, self.trace_id)
         self._relabelled(self.trace_id)
 
     # Labels
@@ -238,7 +238,8 @@ class Waterfall(Panel):
             "category": category or None,
         }
         earlier = read_verdict(self.bench, self.trace_id).label
-        self.bench.label(
+        review.label(
+            self.bench,
             self.trace_id,
             outcome=fields["outcome"],
             note=fields["note"].strip() or None,
@@ -298,7 +299,7 @@ class Waterfall(Panel):
 
     def _draw_form(self, verb: str) -> dict[str, str]:
         if self._categories is None:
-            used = self.bench.everything.rows(
+            used = self.bench.store.rows(
                 "select category, mode(layer) from (from stored.failures union all by name from labels)"
                 " where category <> 'unknown' group by category order by count(*) desc, category limit 200"
             )

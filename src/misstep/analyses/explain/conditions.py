@@ -79,7 +79,7 @@ class Conditions(NamedTuple):
 def find_sources(bench: Selection, names: Sequence[str] | None) -> tuple[list[Source], list[str]]:
     """The conditions to read, and the attributes that were passed over for their names."""
     if names is not None:
-        return [Source(name, f"{bench.expression(name)}::varchar", _is_released(name)) for name in names], []
+        return [Source(name, f"{bench.store.expression(name)}::varchar", _is_released(name)) for name in names], []
     sources = [Source(name, name, _is_released(name)) for name in _COLUMNS]
     facts = bench.arrow(
         f"""select count(*) as runs, count(started_at) as clocked,

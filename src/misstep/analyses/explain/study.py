@@ -11,7 +11,7 @@ from misstep.analyses.changes import change_points
 from misstep.analyses.explain.conditions import Named, Source, find_sources, read_conditions, select_conditions
 from misstep.analyses.explain.explanation import Explanation
 from misstep.analyses.groups import By, Groups, names_in
-from misstep.analyses.rates import OUTCOMES, failure_breakdown, rate_table
+from misstep.analyses.rates import RATE_COLUMNS, failure_breakdown, rate_table
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
 from misstep.stats import mix
@@ -68,7 +68,7 @@ class _Study:
         self.candidate = sides[1] if sides else bench
         sources, passed_over = find_sources(bench, None if names is None else names_in(names))
         for name in set(names_in(ignore)) - {source.name for source in sources}:
-            bench.expression(name)  # raises for a mistyped name
+            bench.store.expression(name)  # raises for a mistyped name
         sources = [source for source in sources if source.name not in names_in(ignore)]
         if names is None:
             sources.append(Source("task_id", "task_id"))
@@ -113,7 +113,7 @@ class _Study:
 
 def _read(bench: Selection, sides: tuple[Selection, Selection] | None, sources: Sequence[Source]) -> pa.Table:
     runs = bench.arrow(
-        f"""select * from ({select_conditions(sources, f"trace_id, {OUTCOMES}")})
+        f"""select * from ({select_conditions(sources, f"trace_id, {RATE_COLUMNS}")})
         left join (select trace_id, layer, category, step from failures) using (trace_id)"""
     )
     if sides is None:

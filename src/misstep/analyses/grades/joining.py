@@ -104,7 +104,7 @@ def join(
         raise LoadError(f"In {name} there is no column {lacking}. Its columns are: {', '.join(columns)}.")
 
     runs = defaultdict(list)
-    for key, trace_id in bench.rows(f"select {bench.expression(to)}::varchar, trace_id from traces"):
+    for key, trace_id in bench.rows(f"select {bench.store.expression(to)}::varchar, trace_id from traces"):
         runs[_comparable(key) if key else None].append(trace_id)
     recorded = _by_recorded_id(runs) if to == "trace_id" else {}
     grades = _Grades(id_column, outcome_column, pass_mark)
@@ -117,12 +117,14 @@ def join(
             else:
                 unmatched[key or f"(no id on line {row.line})"] = None
         except ValueError as error:
-            raise LoadError(bench.redactor.text(f"Line {row.line} of {name}: {error}")) from None
+            raise LoadError(bench.store.redactor.text(f"Line {row.line} of {name}: {error}")) from None
     if not grades.attributes:
         like = f"The file's are like {next(iter(unmatched))!r}, and the runs' like {next(filter(None, runs), None)!r}."
-        raise LoadError(bench.redactor.text(f"No id in column {id_column!r} of {name} is the {to} of a run. {like}"))
+        raise LoadError(
+            bench.store.redactor.text(f"No id in column {id_column!r} of {name} is the {to} of a run. {like}")
+        )
 
-    loading.add_grades(bench.store, grades.table(), bench.settings)
+    loading.add_grades(bench.store, grades.table(), bench.store.settings)
     return Joined(
         matched=len(grades.attributes),
         graded=len(grades.outcomes),

@@ -1,15 +1,18 @@
-"""Reviewing runs: what to look at, what the labels imply, and categories made from their notes."""
+"""Reviewing runs: what to look at, labelling it, what the labels imply, and categories made from their notes."""
 
-from misstep.analyses.review.labels import QUEUES, agreement, corrected_shares, export_labels, is_random, review_queue
-from misstep.analyses.review.notes import categorise, group_notes
+from misstep.analyses.review.estimates import agreement, corrected_shares
+from misstep.analyses.review.labels import categorise, export_labels, label, undo_label
+from misstep.analyses.review.notes import group_notes
+from misstep.analyses.review.queues import is_random, review_queue
 
 __all__ = [
-    "QUEUES",
     "agreement",
     "categorise",
     "corrected_shares",
     "export_labels",
     "group_notes",
     "is_random",
+    "label",
     "review_queue",
+    "undo_label",
 ]

@@ -1,111 +1,98 @@
-"""Which runs to label, how well the rules agree with the labels, and the shares that the labels imply."""
+"""Giving, changing, taking back and exporting people's verdicts."""
 
+import getpass
 import os
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from misstep.analyses.run.content import category_named
 from misstep.errors import QueryError
 from misstep.printing import spreadsheet_cell
 from misstep.sqltext import sql_file
-from misstep.stats import correction, wilson
-from misstep.store import Selection
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-#: The named queues, as conditions on what the rules said, so that labelling a run never changes a queue.
-QUEUES = {
-    "sample": "rule.outcome = 'failure'",
-    "all": "true",
-    "unknown": "rule.outcome = 'unknown' or cause.layer = 'unknown'",
-}
+from misstep.store import Selection, labels
+from misstep.tables import LAYERS, OUTCOMES
 
 
-def is_random(bench: Selection, queue: str) -> bool:
-    """Whether labels from this queue may correct the shares.
-
-    A draw from a filtered selection may not: a label does not record what it was drawn from, so it would later
-    be taken to speak for the whole store.
-    """
-    return queue in ("sample", "all") and bench.filter is None
-
-
-def review_queue(bench: Selection, queue: str = "sample", *, size: int = 50, seed: int = 0) -> "pd.DataFrame":
-    """Runs to review, in a random order that is the same every time, so that a review can be taken up again.
+def label(
+    bench: Selection,
+    trace_id: str,
+    *,
+    outcome: str | None = None,
+    span_id: str | None = None,
+    layer: str | None = None,
+    category: str | None = None,
+    note: str | None = None,
+    author: str | None = None,
+    sampled: bool = False,
+) -> None:
+    """Save a person's verdict on a run. It replaces any earlier one, and overrides the rules everywhere.
 
     Args:
-        queue: ``"sample"`` for runs that the rules call failed, ``"all"`` for runs of any outcome, ``"unknown"``
-            for those whose outcome or cause the rules could not tell, or a SQL filter on ``traces``.
-        size: At most this many. A larger size extends the same queue.
-        seed: Another seed gives another draw.
-
-    Returns:
-        A row a run: ``trace_id``; the rules' ``outcome``, ``layer``, ``category`` and ``confidence``;
-        ``sampled``, to pass to `label`; and ``done``.
+        trace_id: The run.
+        outcome: ``success``, ``failure`` or ``unknown``. Naming a layer implies ``failure``.
+        span_id: The root cause.
+        layer: One of the five layers.
+        category: One of Misstep's categories, or your own.
+        note: Free text. It is redacted like a trace.
+        author: By default, the login name.
+        sampled: The run was drawn at random, so its label may be used to correct the rules' shares.
     """
-    if size < 1:
-        raise QueryError(f"A queue holds at least one run, not {size}.")
-    source = bench if queue in QUEUES else bench.where(queue)
-    query = sql_file(__package__, "queue.sql").format(condition=QUEUES.get(queue, "true"))
-    return source.sql(query, {"sampled": is_random(bench, queue), "seed": str(seed), "size": size})
-
-
-def agreement(bench: Selection) -> "pd.DataFrame":
-    """How often the rules said what the labels say, on outcome, layer, category and step.
-
-    Returns:
-        ``labels`` (``sampled`` or ``all``), ``aspect``, ``n``, ``agreed``, ``rate`` with its Wilson interval
-        ``low`` and ``high``, and Cohen's ``kappa``. Only the sampled rows speak for the runs that nobody read.
-        An aspect counts where the label states it; layer, category and step, where the rules also saw a failure.
-    """
-    table = bench.sql(sql_file(__package__, "agreement.sql"))
-    low, high = wilson(table["agreed"], table["n"])
-    table.insert(5, "low", low)
-    table.insert(6, "high", high)
-    return table
-
-
-def corrected_shares(bench: Selection, by: str = "category") -> "pd.DataFrame":
-    """Each cause's share of the failures, corrected for the rules' mistakes by the randomly sampled labels.
-
-    Args:
-        by: ``"category"`` or ``"layer"``.
-
-    Returns:
-        ``layer`` (and ``category``); ``rule_share``, as the rules have it; ``labelled``, the sampled labels with
-        that cause; ``share`` with its 95% interval ``low`` and ``high``, null until there is a sampled label;
-        and ``n``, all the sampled labels.
-    """
-    import pandas as pd
-
-    if by not in ("category", "layer"):
-        raise QueryError(f"Shares are corrected by 'category' or by 'layer', not by {by!r}.")
-    keys = ["layer", "category"] if by == "category" else ["layer"]
-
-    def cause(names: list[str] | None) -> tuple[str, ...] | None:
-        return tuple(names[: len(keys)]) if names else None
-
-    predicted: dict[tuple[str, ...] | None, float] = {}
-    sample = []
-    for said, weight, checked in bench.rows(sql_file(__package__, "shares.sql")):
-        predicted[cause(said)] = predicted.get(cause(said), 0) + weight
-        sample += [correction.Checked(cause(said), cause(row["cause"]), row["weight"]) for row in checked or ()]
-
-    failures = sum(weight for name, weight in predicted.items() if name)
-    rows = [
-        (
-            *name,
-            predicted.get(name, 0) / failures if failures else None,
-            sum(item.actual == name for item in sample),
-            *(share if sample else [None] * 3),
-            len(sample),
+    for what, value, allowed in (("outcome", outcome, OUTCOMES), ("layer", layer, (*LAYERS, "unknown"))):
+        if value is not None and value not in allowed:
+            raise QueryError(f"{value!r} is no {what}. Choose from: {', '.join(allowed)}.")
+    # Under the lock, so that a deletion either finds this label or has already taken the run away.
+    with labels.editing(bench.store) as history:
+        trace_id = bench.store.resolve(trace_id)
+        same_category = bench.rows("select fix from stored.failures where category = ? limit 1", [category])
+        history.append(
+            {
+                "trace_id": trace_id,
+                "span_id": span_id,
+                "outcome": outcome or ("failure" if layer else None),
+                "layer": layer,
+                "category": bench.store.redactor.text(category) if category else None,
+                "note": bench.store.redactor.text(note) if note else None,
+                "author": bench.store.redactor.text(author or getpass.getuser()),
+                "labelled_at": datetime.now(UTC),
+                "sampled": sampled,
+                "step": None if span_id is None else _step(bench, trace_id, span_id),
+                "fix": same_category[0][0] if same_category else None,
+            }
         )
-        for name, share in correction.corrected_shares(predicted, sample).items()
-    ]
-    table = pd.DataFrame(rows, columns=[*keys, "rule_share", "labelled", "share", "low", "high", "n"])
-    table = table.astype(dict.fromkeys(["rule_share", "share", "low", "high"], float))
-    order = ["share", "rule_share", *keys]
-    return table.sort_values(order, ascending=[name in keys for name in order], ignore_index=True)
+
+
+def undo_label(bench: Selection, trace_id: str | None = None) -> str | None:
+    """Take back the latest label, or the latest on one run. Returns that run's id, or None if there was none."""
+    wanted = None if trace_id is None else bench.store.resolve(trace_id)
+    with labels.editing(bench.store) as history:
+        numbers = [number for number, row in enumerate(history) if wanted in (None, row["trace_id"])]
+        return history.pop(numbers[-1])["trace_id"] if numbers else None
+
+
+def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, layer: str | None = None) -> list[str]:
+    """Put labelled runs in a category, keeping the rest of each label. Returns the runs that changed.
+
+    Args:
+        trace_ids: Runs that have a label, such as one group from `group_notes`.
+        category: Its name, new or not.
+        layer: Also move them to this layer.
+    """
+    if not category.strip():
+        raise QueryError("A category needs a name.")
+    wanted = [trace_ids] if isinstance(trace_ids, str) else list(dict.fromkeys(trace_ids))
+    current = {row["trace_id"]: row for row in Selection(bench.store).arrow("select * from labels").to_pylist()}
+    if unlabelled := [trace_id for trace_id in wanted if trace_id not in current]:
+        raise QueryError(f"Run {unlabelled[0]!r} has no label to change. Give it one with label().")
+    changed = []
+    for trace_id in wanted:
+        before: dict[str, Any] = {name: value for name, value in current[trace_id].items() if name != "labelled_at"}
+        after: dict[str, Any] = before | {"category": category_named(category), "layer": layer or before["layer"]}
+        if after != before:
+            label(bench, **after)
+            changed.append(trace_id)
+    return changed
 
 
 def export_labels(bench: Selection, path: str | os.PathLike[str]) -> Path:
@@ -129,3 +116,10 @@ def export_labels(bench: Selection, path: str | os.PathLike[str]) -> Path:
     except OSError as error:
         raise QueryError(f"Cannot write {file}: {error}") from None
     return file
+
+
+def _step(bench: Selection, trace_id: str, span_id: str) -> str:
+    query = "select coalesce(tool, kind) from stored.spans where trace_id = ? and span_id = ?"
+    if found := bench.rows(query, [trace_id, span_id]):
+        return found[0][0]
+    raise QueryError(f"Run {trace_id!r} has no span {span_id!r}.")

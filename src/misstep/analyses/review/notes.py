@@ -1,13 +1,10 @@
-"""From free notes to the team's own categories."""
+"""Free notes, gathered into groups that may become the team's own categories."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from misstep.analyses.run.content import category_named
-from misstep.errors import QueryError
 from misstep.redaction import PSEUDONYM
 from misstep.store import Selection
 
@@ -47,30 +44,6 @@ def group_notes(bench: Selection, *, similarity: float = 0.2) -> "pd.DataFrame":
     table.insert(0, "group", numbers)
     table.insert(1, "name", names)
     return table.sort_values("group", kind="stable", ignore_index=True)
-
-
-def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, layer: str | None = None) -> list[str]:
-    """Put labelled runs in a category, keeping the rest of each label. Returns the runs that changed.
-
-    Args:
-        trace_ids: Runs that have a label, such as one group from `group_notes`.
-        category: Its name, new or not.
-        layer: Also move them to this layer.
-    """
-    if not category.strip():
-        raise QueryError("A category needs a name.")
-    wanted = [trace_ids] if isinstance(trace_ids, str) else list(dict.fromkeys(trace_ids))
-    labels = {row["trace_id"]: row for row in bench.everything.arrow("select * from labels").to_pylist()}
-    if unlabelled := [trace_id for trace_id in wanted if trace_id not in labels]:
-        raise QueryError(f"Run {unlabelled[0]!r} has no label to change. Give it one with label().")
-    changed = []
-    for trace_id in wanted:
-        before: dict[str, Any] = {name: value for name, value in labels[trace_id].items() if name != "labelled_at"}
-        after: dict[str, Any] = before | {"category": category_named(category), "layer": layer or before["layer"]}
-        if after != before:
-            bench.label(**after)
-            changed.append(trace_id)
-    return changed
 
 
 def _terms(note: str) -> dict[str, str]:

@@ -75,7 +75,7 @@ class Pairing:
 def pair_runs(bench: Selection, trace_id: str | None = None, reference_id: str | None = None) -> Pairing:
     """Align a run with ``reference_id``, by default with the best reference there is."""
     run = read_run(bench, trace_id)
-    aligned = alignment(bench.everything, run.trace_id, reference_id)
+    aligned = alignment(bench, run.trace_id, reference_id)
     pairs = pa.Table.from_pandas(aligned).to_pylist()
     reference_id = pairs[0]["reference_id"] if pairs else reference_id
     return Pairing(run, read_run(bench, reference_id) if reference_id else None, pairs)

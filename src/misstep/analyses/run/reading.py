@@ -155,8 +155,8 @@ class Run:
 
 def read_run(bench: Selection, trace_id: str | None = None) -> Run:
     """Read one run of the store, whatever the selection's filter; with no id, `example_run`."""
-    trace_id = example_run(bench) if trace_id is None else bench.resolve(trace_id)
-    whole = bench.everything
+    trace_id = example_run(bench) if trace_id is None else bench.store.resolve(trace_id)
+    whole = Selection(bench.store)
     spans = whole.arrow("select * from spans where trace_id = ? order by position", [trace_id])
     outline = whole.rows(sql_file(__package__, "outline.sql"), tables={"run_spans": spans})
     steps = arrange([Step(position, *row) for position, row in enumerate(outline)])
@@ -181,7 +181,7 @@ def read_run(bench: Selection, trace_id: str | None = None) -> Run:
 
 def read_verdict(bench: Selection, trace_id: str) -> Verdict:
     """The part of a run that a label changes."""
-    traces, failures, labels = (_rows(bench.everything, t, trace_id) for t in ("traces", "failures", "labels"))
+    traces, failures, labels = (_rows(Selection(bench.store), t, trace_id) for t in ("traces", "failures", "labels"))
     return Verdict(traces[0], next(iter(failures), None), next(iter(labels), None))
 
 

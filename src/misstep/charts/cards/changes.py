@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from misstep.analyses import rates
+from misstep.analyses.changes import Contrast
 from misstep.analyses.explain import Explanation
-from misstep.analyses.overview import Contrast
 from misstep.charts.cards import marks
 from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text, scale_end
 from misstep.charts.wording import category, count, interval, missing, name, percent, points

@@ -1,6 +1,6 @@
 """How often runs fail, and of what."""
 
-from misstep.analyses import divergence, overview, rates, repeats
+from misstep.analyses import changes, divergence, overview, rates, repeats
 from misstep.charts import groups, trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
@@ -37,7 +37,7 @@ def trend(bench: Selection, *, layers: bool = True) -> Card | None:
     if (grain := overview.extent(bench).grain) is None:
         return None
     by_period, periods = marks.periods(rates.failure_rate(bench, by=grain), grain)
-    releases = overview.releases(bench)
+    releases = changes.releases(bench)
     rows = [
         Row([mark.label, Text(percent(row.rate), interval(row.low, row.high)), count(row.n), count(row.unknown)])
         for mark, row in list(zip(periods, by_period.itertuples(), strict=True))[-_LISTED:]

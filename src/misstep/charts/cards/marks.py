@@ -21,7 +21,7 @@ def equals(expression: str, value: Any) -> str:
 
 def value(bench: Selection, by: str, value: Any) -> Mark:
     """The runs with one value of a column or attribute."""
-    expression = by if by in TRACES.names else bench.expression(by)
+    expression = by if by in TRACES.names else bench.store.expression(by)
     return Mark(f"by {by}", f"{by} {wording.name(value)}", equals(expression, value))
 
 

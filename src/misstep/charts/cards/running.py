@@ -1,6 +1,6 @@
 """How the agent runs: its tools, its speed and its cost."""
 
-from misstep.analyses import operations, overview, spending
+from misstep.analyses import changes, operations, overview, spending
 from misstep.charts import trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Remark, Row, Table, Text, scale_end
@@ -48,7 +48,7 @@ def latency(bench: Selection) -> Card:
         return Card("Latency", "of a whole run", [Remark(note, "finding")])
     by_period, periods = marks.periods(spending.latency(bench, by=grain), grain)
     seconds = by_period.assign(**{column: by_period[column] / 1000 for column in _PERCENTILES})
-    releases = overview.releases(bench)
+    releases = changes.releases(bench)
     figure = Figure(lambda: trends.over_time(seconds, _PERCENTILES, releases, height=130), 180, periods)
     return Card("Latency", f"seconds for a whole run · {note}", [figure])
 
@@ -96,7 +96,7 @@ def cost(bench: Selection) -> Card:
     if (grain := overview.extent(bench).grain) is None:
         return Card("Cost", parts=[Remark(note, "finding")])
     by_period, periods = marks.periods(spending.cost(bench, by=grain), grain)
-    lines, releases = {f"{unit}_per_run": "per run", f"{unit}_per_success": "per success"}, overview.releases(bench)
+    lines, releases = {f"{unit}_per_run": "per run", f"{unit}_per_success": "per success"}, changes.releases(bench)
     return Card(
         "Cost",
         note,

@@ -1,0 +1,110 @@
+"""A store that is open for questions: everything that its selections share."""
+
+import difflib
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import duckdb
+
+from misstep.errors import QueryError, StoreError
+from misstep.redaction import Redactor
+from misstep.settings import Settings
+from misstep.sqltext import identifier, json_pointer, literal
+from misstep.store import catalog
+from misstep.store.folder import Store
+from misstep.tables import TRACES
+
+T = TypeVar("T")
+
+#: The columns of ``failures`` that filters and groupings may use as if they were a run's own.
+CAUSE_COLUMNS = ("layer", "category", "step")
+
+
+class OpenStore(Store):
+    """A store with the settings that it was opened under, and its views as of the latest commit or label."""
+
+    def __init__(self, folder: Store, settings: Settings) -> None:
+        super().__init__(folder.path)
+        self.manifest()  # raises if it is no store
+        self.settings = settings
+        self._folder = folder  # a temporary one is removed once nothing refers to it
+        self._redactor: Redactor | None = None
+        self._lock = threading.RLock()
+        self._views_version: object = None
+
+    @property
+    def redactor(self) -> Redactor:
+        """Made on first use, since a store opens without the pseudonym key."""
+        if self._redactor is None:
+            self._redactor = Redactor.from_settings(self.settings)
+        return self._redactor
+
+    def reread_settings(self) -> None:
+        self.settings, self._redactor = Settings.find(self.settings.path), None
+
+    def read(self, action: Callable[[duckdb.DuckDBPyConnection], T]) -> T:
+        """Call ``action`` on the latest views, and again if a commit takes a file away under it."""
+        with self._lock:
+            while True:
+                version = self.version
+                try:
+                    if version != self._views_version:
+                        self._views, self._views_version = catalog.connect(self), version
+                    return action(self._views)
+                except duckdb.Error as error:
+                    if self.version != version:
+                        continue
+                    if isinstance(error, duckdb.IOException) and str(self.path) in str(error):
+                        raise StoreError(f"{self.path} is damaged: {error}") from None
+                    raise QueryError(str(error)) from None
+
+    def rows(self, query: str, params: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
+        """The result of a query over every run."""
+        return self.read(lambda con: con.execute(query, params).fetchall())
+
+    def expression(self, name: str) -> str:
+        """The SQL, on ``traces``, for a column, an attribute of the run, ``"day"``, ``"hour"`` or a cause column."""
+        if name in TRACES.names:
+            return identifier(name)
+        if name in ("day", "hour"):
+            # Plain timestamps are truncated many times faster than zoned ones, and ours are all UTC.
+            return f"make_timestamptz(epoch_us(date_trunc('{name}', make_timestamp(epoch_us(started_at)))))"
+        if name in CAUSE_COLUMNS:
+            return f"(select cause from (select trace_id as run, {name} as cause from failures) where run = trace_id)"
+        # A dot is part of an attribute's name, or else leads into an object.
+        words = name.split(".")
+        for cut in range(len(words), 0, -1):
+            path = literal(json_pointer(".".join(words[:cut]), *words[cut:]))
+            if self.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
+                return f"json_extract_string(attributes, {path})"
+        if name.lower() in (*TRACES.names, "day", "hour", *CAUSE_COLUMNS):
+            return self.expression(name.lower())
+        recorded = self.rows("select distinct unnest(json_keys(attributes)) from traces order by 1")
+        known = [*TRACES.names, "day", "hour", *CAUSE_COLUMNS, *(key for (key,) in recorded)]
+        raise QueryError(f"Runs have no column or attribute {name!r}. {_suggestion(name, known)}")
+
+    def resolve(self, trace_id: object) -> str:
+        """The id of the one run in the store that has this id, or whose id starts with it."""
+        wanted = str(trace_id)
+        if self.rows("select 1 from stored.traces where trace_id = ?", [wanted]):
+            return wanted
+        # A chat log's own id gets a digest added, since another agent's log may use it too.
+        digested = "select trace_id from stored.traces where trace_id[:-14] = ? and trace_id[-13] = '-' limit 2"
+        if len(found := self.rows(digested, [wanted])) == 1:
+            return found[0][0]
+        starting = self.rows("select trace_id from stored.traces where starts_with(trace_id, ?) limit 3", [wanted])
+        if len(starting) == 1 and len(wanted) >= 6:
+            return starting[0][0]
+        similar = starting or self.rows(
+            "select trace_id from stored.traces where jaro_similarity(trace_id, $1) > 0.8"
+            " order by levenshtein(trace_id, $1), trace_id limit 3",
+            [wanted[:200]],
+        )
+        advice = "Did you mean " + " or ".join(repr(row[0]) for row in similar) + "?" if similar else ""
+        raise QueryError(f"No run has the id {wanted!r}. {advice or 'find() looks for runs by any id or text.'}")
+
+
+def _suggestion(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=3)
+    return f"Did you mean {' or '.join(map(repr, close))}?" if close else f"Choose from: {', '.join(known[:60])}."
