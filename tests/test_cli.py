@@ -1,3 +1,5 @@
+import csv
+import io
 import json
 import os
 import subprocess
@@ -34,6 +36,26 @@ def test_text_stays_text_in_a_terminal_and_a_spreadsheet(store):
     query = "select '=1+1' as formula, chr(27) || '[2J' as control, -1 as number"
     assert command("sql", store, query, "-f", "csv").output.splitlines()[1].split(",")[::2] == ["'=1+1", "-1"]
     assert "\ufffd[2J" in command("sql", store, query).output
+
+
+def test_a_carriage_return_starts_no_new_row_of_csv(store):
+    output = command("sql", store, "select 'x' || chr(13) || '=1+1' as text", "-f", "csv").output
+    assert list(csv.reader(io.StringIO(output, newline=""))) == [["text"], ["x\r=1+1"]]
+
+
+def test_json_keeps_columns_that_share_a_name(store):
+    assert json.loads(command("sql", store, "select 1 as a, 2 as a", "-f", "json").output) == {"a": 1, "a_1": 2}
+
+
+def test_a_statement_with_no_result(store, tmp_path):
+    assert command("sql", store, f"copy (select count(*) as n from traces) to '{tmp_path}/n.csv'").exit_code == 0
+    assert (tmp_path / "n.csv").read_text() == "n\n16\n"
+
+
+def test_a_trace_cannot_steer_the_terminal_through_a_pack_or_an_error(write_jsonl, tmp_path):
+    source = write_jsonl(run("red\x1b]0;title", fails=True))
+    assert "red\ufffd]0;title" in command("pack", source, "red\x1b]0;title", tmp_path / "pack.json").output
+    assert "red\ufffd]0;title" in command("sql", source, "select trace_id::int from traces").stderr
 
 
 def test_summary_and_show(store):
@@ -87,3 +109,11 @@ def test_lab_updates_only_the_notebooks_that_nobody_edited(tmp_path, monkeypatch
         if release == "one":
             copies[0].write_text("my analysis")
     assert [copy.read_text() for copy in copies] == ["my analysis", "three", "made before Misstep came"]
+
+
+def test_lab_survives_a_damaged_record_and_explains_a_bad_folder(tmp_path):
+    first = lab.copy_notebooks(tmp_path)[0]
+    first.write_text("my analysis")
+    (tmp_path / ".copied.json").write_text('{"cut')
+    assert lab.copy_notebooks(tmp_path)[0].read_text() == "my analysis"
+    assert "Name another --folder" in command("lab", "--folder", first / "inside").stderr

@@ -13,7 +13,15 @@ def test_a_small_cost_does_not_read_as_none(amount, text):
 
 @pytest.mark.parametrize(
     ("ms", "text"),
-    [(0, "0 ms"), (3.2, "3.2 ms"), (999.7, "1 s"), (90_000, "90 s"), (150_000, "2.5 min"), (9e6, "2.5 h")],
+    [
+        (-5000, "-5 s"),
+        (0, "0 ms"),
+        (3.2, "3.2 ms"),
+        (999.7, "1 s"),
+        (90_000, "90 s"),
+        (150_000, "2.5 min"),
+        (9e6, "2.5 h"),
+    ],
 )
 def test_durations(ms, text):
     assert duration(ms) == text

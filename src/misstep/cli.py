@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import misstep
+from misstep.phrasing import counted
 
 if TYPE_CHECKING:
     from misstep import Workbench
@@ -38,7 +39,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except misstep.MisstepError as error:
-            raise _Failure(str(error)) from None
+            from misstep.printing import harmless
+
+            raise _Failure(harmless(str(error))) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -210,7 +213,7 @@ def delete(store: str, settings: str | None, where: str | None, **criteria: Any)
     Example: misstep delete --tenant acme --store week.misstep
     """
     count = misstep.open(store, settings=settings).where(where).delete(**criteria)
-    click.echo(f"Deleted {'the content of ' * criteria['content_only']}{count:,} run{'s' * (count != 1)}.")
+    click.echo(f"Deleted {'the content of ' * criteria['content_only']}{counted(count, 'run')}.")
 
 
 @main.command()
@@ -231,7 +234,7 @@ def export(bench: "Workbench", new_store: str) -> None:
 
     Example: misstep export acme.misstep --store week.misstep --where "tenant = 'acme'"
     """
-    click.echo(f"Exported {len(bench.export(new_store)):,} runs to {new_store}.")
+    click.echo(f"Exported {counted(len(bench.export(new_store)), 'run')} to {new_store}.")
 
 
 @main.command()

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from misstep.errors import MisstepError
+
 #: What each notebook was when it was copied. One that differs from that now has been edited.
 _COPIED = ".copied.json"
 
@@ -20,15 +22,17 @@ def shipped_notebooks() -> list[Path]:
 
 def copy_notebooks(folder: Path) -> list[Path]:
     """Add the notebooks that ``folder`` lacks and update those that were never edited. Returns all of them."""
-    folder.mkdir(parents=True, exist_ok=True)
-    record = folder / _COPIED
-    copied = json.loads(record.read_bytes()) if record.exists() else {}
-    for notebook in shipped_notebooks():
-        copy = folder / notebook.name
-        if not copy.exists() or _digest(copy) == copied.get(notebook.name):
-            copy.write_bytes(notebook.read_bytes())
-            copied[notebook.name] = _digest(copy)
-    record.write_text(json.dumps(copied, indent=1), encoding="utf-8")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        copied = _read_record(folder / _COPIED)
+        for notebook in shipped_notebooks():
+            copy = folder / notebook.name
+            if not copy.exists() or _digest(copy) == copied.get(notebook.name):
+                copy.write_bytes(notebook.read_bytes())
+                copied[notebook.name] = _digest(copy)
+        (folder / _COPIED).write_text(json.dumps(copied, indent=1), encoding="utf-8")
+    except OSError as error:
+        raise MisstepError(f"Cannot put the notebooks in {folder}: {error.strerror}. Name another --folder.") from None
     return [folder / notebook.name for notebook in shipped_notebooks()]
 
 
@@ -43,6 +47,14 @@ def command(first_notebook: Path, options: Sequence[str]) -> list[str]:
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     root = f"--ServerApp.root_dir={first_notebook.parent}"
     return [sys.executable, "-m", "jupyterlab", os.fspath(first_notebook), root, *as_root, *options]
+
+
+def _read_record(record: Path) -> dict[str, str]:
+    """Without a readable record, every notebook counts as edited."""
+    try:
+        return json.loads(record.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
 
 
 def _digest(path: Path) -> str:

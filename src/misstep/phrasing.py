@@ -1,7 +1,6 @@
 """Numbers and short texts as people read them, alike in every result, chart and message."""
 
 import math
-import unicodedata
 
 
 def clip(text: str, limit: int) -> str:
@@ -15,11 +14,6 @@ def one_line(text: str | None, limit: int = 200) -> str:
 def words(name: str | None) -> str:
     """``wrong_argument`` as ``wrong argument``."""
     return (name or "").replace("_", " ")
-
-
-def width(text: str) -> int:
-    """The columns that ``text`` takes in a terminal."""
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def counted(number: float, noun: str, plural: str | None = None) -> str:
@@ -46,7 +40,7 @@ def duration(ms: float | None) -> str:
     if ms is None:
         return ""
     for unit, size, limit in (("ms", 1, 999.5), ("s", 1000, 120), ("min", 60_000, 120)):
-        if ms / size < limit:
+        if abs(ms) / size < limit:
             return f"{round(ms / size, 2):.3g} {unit}"
     return f"{ms / 3_600_000:,.1f} h"
 

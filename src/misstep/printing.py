@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -11,13 +13,13 @@ import pyarrow as pa
 
 from misstep import phrasing
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _CELL_WIDTH, _ROWS = 100, 200
 
 
 def harmless(text: str) -> str:
-    """``text`` without the characters that would steer a terminal."""
+    """``text`` without the characters that would steer a terminal, or that XML forbids."""
     return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -26,16 +28,20 @@ def spreadsheet_cell(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
 
+def padded(cells: Sequence[str], *, right: bool) -> list[str]:
+    """A column's cells, all as wide in a terminal as the widest."""
+    widest, pad = max(map(_width, cells)), str.rjust if right else str.ljust
+    return [pad(cell, len(cell) + widest - _width(cell)) for cell in cells]
+
+
 def as_table(table: pa.Table) -> str:
     """Aligned columns, for people. Long cells and long results are cut, and say so."""
     columns = []
     for name, column in zip(table.column_names, table.slice(0, _ROWS).columns, strict=True):
         cells = [_cell(name), *map(_cell, column.to_pylist())]
-        width = max(map(phrasing.width, cells))
-        cells.insert(1, "─" * width)
+        cells.insert(1, "─" * max(map(_width, cells)))
         is_number = any(test(column.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
-        gaps = [" " * (width - phrasing.width(cell)) for cell in cells]
-        columns.append([gap + cell if is_number else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
+        columns.append(padded(cells, right=is_number))
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     if len(table) > _ROWS:
         lines.append(f"The first {_ROWS} of {len(table):,} rows; --format csv prints them all.")
@@ -43,15 +49,18 @@ def as_table(table: pa.Table) -> str:
 
 
 def as_csv(table: pa.Table) -> str:
-    text = io.StringIO()
     rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
-    csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_cell, row) for row in rows)
-    return text.getvalue().removesuffix("\n")
+    return "\n".join(map(_csv_line, rows))
 
 
 def as_json(table: pa.Table) -> str:
-    """One object a line."""
-    return msgspec.json.Encoder(decimal_format="number").encode_lines(table.to_pylist()).decode().removesuffix("\n")
+    """One object a line. A name that a join repeats is numbered, as in a DataFrame: ``span_id``, ``span_id_1``."""
+    names, seen = [], Counter[str]()
+    for name in table.column_names:
+        names.append(f"{name}_{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    objects = table.rename_columns(names).to_pylist()
+    return msgspec.json.Encoder(decimal_format="number").encode_lines(objects).decode().removesuffix("\n")
 
 
 FORMATS: dict[str, Callable[[pa.Table], str]] = {"table": as_table, "csv": as_csv, "json": as_json}
@@ -60,3 +69,15 @@ FORMATS: dict[str, Callable[[pa.Table], str]] = {"table": as_table, "csv": as_cs
 def _cell(value: Any) -> str:
     text = "" if value is None else str(float(f"{value:.10g}") if isinstance(value, float) else value)
     return phrasing.clip(harmless(" ".join(text.split())), _CELL_WIDTH)
+
+
+def _csv_line(row: Iterable[Any]) -> str:
+    # The writer quotes only the line breaks that are in its own terminator, so that has to keep both.
+    line = io.StringIO()
+    csv.writer(line).writerow(map(spreadsheet_cell, row))
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _width(text: str) -> int:
+    """The columns that ``text`` takes in a terminal."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

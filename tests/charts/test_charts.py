@@ -7,6 +7,7 @@ import pytest
 
 from misstep import charts
 from misstep.charts.theme import LAYER_COLOURS
+from misstep.errors import QueryError
 from tests import small_weeks
 
 
@@ -26,7 +27,7 @@ def words(chart):
 def test_a_trend_names_its_days_and_releases(bench):
     assert {"Dec 28", "Dec 29", "v2"} <= set(words(charts.rate_over_time(bench.failure_rate("day"), bench.releases())))
     assert "v1" not in words(charts.over_time(bench.latency("hour"), {"p50_ms": "P50"}, bench.releases()))
-    with pytest.raises(ValueError, match='by="day"'):
+    with pytest.raises(QueryError, match='by="day"'):
         charts.rate_over_time(bench.failure_rate())
 
 
@@ -49,6 +50,18 @@ def test_names_stay_text_and_equal_names_stay_apart():
     rates = pd.DataFrame({"task.type": names, "n": 10, "failures": 1, "rate": 0.1, "low": 0.0, "high": 0.4})
     shown = words(charts.forest(rates))
     assert [word for word in shown if word in (*names, "(none)")] == [*names[:3], "(none)"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [("a\x1b[1m\ufffe", "a\ufffd[1m\ufffd"), ("ok 😀", "ok 😀"), ("long" + "😀" * 150, "long")],
+    ids=["control", "emoji", "cut emoji"],
+)
+def test_any_character_can_be_drawn(name, start):
+    rates = pd.DataFrame({"tenant": [name], "n": 10, "failures": 1, "rate": 0.1, "low": 0.0, "high": 0.4})
+    moves = pd.DataFrame({"last_good": [name], "first_bad": "pay", "failures": 1, "traffic": 2, "rate": 0.5})
+    for chart in (charts.forest(rates), charts.transitions(moves)):
+        assert any(word.startswith(start) for word in words(chart) if word)
 
 
 def test_transitions_count_failures(bench):

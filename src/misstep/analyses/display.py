@@ -6,8 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from misstep.phrasing import width
-from misstep.printing import harmless
+from misstep.printing import harmless, padded
 
 _WIDTH = 100
 _CELL = "padding:2px 16px 2px 0;vertical-align:top;text-align:{}"
@@ -66,11 +65,10 @@ def _line(text: str) -> str:
 
 def _text_grid(grid: Grid) -> str:
     rows = [[title.lstrip(">") for title in grid.titles], *([_line(cell) for cell in row] for row in grid.rows)]
-    columns = []
-    for title, cells in zip(grid.titles, zip(*rows, strict=True), strict=True):
-        widest = max(map(width, cells))
-        pad = str.rjust if title.startswith(">") else str.ljust
-        columns.append([pad(cell, len(cell) + widest - width(cell)) for cell in cells])
+    columns = [
+        padded(cells, right=title.startswith(">"))
+        for title, cells in zip(grid.titles, zip(*rows, strict=True), strict=True)
+    ]
     return "".join(f"  {'  '.join(row).rstrip()}\n" for row in zip(*columns, strict=True))
 
 

@@ -4,10 +4,13 @@ Altair takes seconds to import, so each function imports it for itself.
 """
 
 import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from misstep.charts import theme
+from misstep.printing import harmless
 
 if TYPE_CHECKING:
     import altair as alt
@@ -21,6 +24,9 @@ WIDTH = 720
 
 # Drawn as SVG, `currentColor` is the page's text colour, so one chart suits both themes.
 INK = "currentColor"
+#: The characters that JavaScript holds as two units of UTF-16.
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
+
 _CONFIG = {
     "font": theme.FONT,
     "background": "transparent",
@@ -74,7 +80,21 @@ def show(chart: Chart) -> Picture:
     """Draw an Altair chart, Misstep's or your own, with no network. Make it the last line of a cell."""
     import vl_convert
 
-    return Picture(vl_convert.vegalite_to_svg(chart.to_dict(), vl_version=VEGA_LITE))
+    def draw(clean: Callable[[str], str]) -> Picture:
+        return Picture(vl_convert.vegalite_to_svg(_with_texts(chart.to_dict(), clean), vl_version=VEGA_LITE))
+
+    try:
+        return draw(harmless)  # vl-convert aborts the whole process on a character that XML forbids
+    except ValueError:  # Vega may have cut a long label in the middle of an emoji
+        return draw(lambda text: _TWO_UNITS.sub("\ufffd", harmless(text)))
+
+
+def _with_texts(spec: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(spec, dict):
+        return {_with_texts(key, change): _with_texts(value, change) for key, value in spec.items()}
+    if isinstance(spec, list | tuple):
+        return [_with_texts(item, change) for item in spec]
+    return change(spec) if isinstance(spec, str) else spec
 
 
 def plot(frame: "pd.DataFrame") -> "alt.Chart":

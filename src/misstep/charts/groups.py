@@ -165,7 +165,8 @@ def _row_axis(rows: "pd.DataFrame") -> "alt.Y":
     """Rows go by number, so that two with the same name stay two."""
     import altair as alt
 
-    return alt.Y("row:O", title=None, axis=alt.Axis(labelExpr=f"{json.dumps(list(rows['row_name']))}[datum.value]"))
+    names = json.dumps(list(rows["row_name"]), ensure_ascii=False)
+    return alt.Y("row:O", title=None, axis=alt.Axis(labelExpr=f"{names}[datum.value]"))
 
 
 def _counted(title: str, shown: "pd.DataFrame", whole: "pd.DataFrame") -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from misstep.charts import theme, wording
 from misstep.charts.drawing import INK, Chart, finish, layer_colour, nothing, plot
+from misstep.errors import QueryError
 
 if TYPE_CHECKING:
     import altair as alt
@@ -134,7 +135,7 @@ def _periods(frame: "pd.DataFrame") -> "pd.DataFrame":
 
     grain = next((grain for grain in PERIOD_FORMATS if grain in frame), None)
     if grain is None:
-        raise ValueError('A chart over time needs a frame that was grouped with by="day" or by="hour".')
+        raise QueryError('A chart over time needs a frame that was grouped with by="day" or by="hour".')
     timed = frame.dropna(subset=grain)
     start, length = pd.to_datetime(timed[grain], utc=True), pd.Timedelta(**{f"{grain}s": 1})
     return timed.assign(
@@ -172,7 +173,7 @@ def _stroke(periods: "pd.DataFrame") -> float:
 
 def _columns(periods: "pd.DataFrame") -> "alt.Chart":
     """An unseen column over each period, which is easier to point at than a dot."""
-    return plot(periods).mark_rect(fill=theme.ACCENT, fillOpacity=0, style="ms-target").encode(x="start:T", x2="end:T")
+    return plot(periods).mark_rect(fill=theme.ACCENT, fillOpacity=0).encode(x="start:T", x2="end:T")
 
 
 def _releases(releases: "pd.DataFrame | None", periods: "pd.DataFrame") -> list["alt.Chart"]:

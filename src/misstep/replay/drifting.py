@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from misstep.jsontext import decode_if_json, stringify
+from misstep.printing import harmless
 from misstep.replay.judging import Result
 from misstep.replay.matching import Matcher, show
 from misstep.replay.pack import Call, Guardrail, Pack, PackError, calls, last_reply
@@ -39,7 +40,7 @@ class Drift:
         verdict, meaning = _VERDICTS[bool(self.policy), bool(self.environment)]
         sections = {"policy": self.policy, "environment": self.environment, "not checked": self.unchecked}
         lines = [f"  {title}: {line}" for title, section in sections.items() for line in section]
-        return "\n".join([f"Drift: {verdict}. {meaning}", *lines])
+        return harmless("\n".join([f"Drift: {verdict}. {meaning}", *lines]))
 
 
 class _Observation(NamedTuple):

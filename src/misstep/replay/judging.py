@@ -8,6 +8,7 @@ from typing import Any
 from rapidfuzz.distance import Indel
 
 from misstep.jsontext import stringify
+from misstep.printing import harmless
 from misstep.replay.matching import Matcher, mentions, show
 from misstep.replay.pack import Approval, Call, Calls, Decision, Model, Pack, Step, User, calls
 from misstep.replay.session import Difference, Transcript
@@ -58,7 +59,7 @@ class Result:
         counts = f"calls: {len(calls(self.steps))}, side effects noted: {len(self.side_effects)}"
         failures = [f"  {difference}" for difference in self.differences if not difference.tolerated]
         others = [f"  (tolerated) {difference}" for difference in self.differences if difference.tolerated]
-        return "\n".join([f"{head} ({counts})", *failures, *others])
+        return harmless("\n".join([f"{head} ({counts})", *failures, *others]))
 
 
 @dataclass

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, field
 
 from misstep.errors import MisstepError
+from misstep.printing import harmless
 
 FORMAT = 1
 #: A result longer than this is written once, and after that by its digest alone.
@@ -244,7 +245,7 @@ class Pack(_Part, kw_only=True):
             lines.append(f"Reference: run {self.reference_id}")
         expected = msgspec.to_builtins(self.expect).items()
         lines += [f"Expects {name}: {msgspec.json.encode(value).decode()}" for name, value in expected]
-        return "\n".join(lines + [f"Note: {note}" for note in self.notes])
+        return harmless("\n".join(lines + [f"Note: {note}" for note in self.notes]))
 
     __repr__ = __str__
 
