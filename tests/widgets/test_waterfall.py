@@ -10,7 +10,7 @@ from misstep.errors import QueryError
 from misstep.widgets.panel import PAGE
 from misstep.widgets.review import Review
 from misstep.widgets.waterfall import Waterfall
-from tests import awkward_runs
+from tests import awkward_runs, builders
 from tests.awkward_runs import MARKUP
 
 CONFIRMED = {"outcome": "failure", "layer": "tool", "category": "timeout", "note": ""}
@@ -222,3 +222,11 @@ def test_making_a_category_is_undone_as_one(bench, tmp_path, monkeypatch):
     for _ in range(2):
         act(review, "export")
     assert sorted(file.name for file in tmp_path.glob("*.csv")) == ["labels-2.csv", "labels.csv"]
+
+
+def test_search_in_a_run_with_events(write_jsonl):
+    records = builders.run("r")
+    records[1]["events"] = [{"name": "Cache_Miss", "time": builders.START + 2}]
+    view = Waterfall(misstep.load(write_jsonl(records)), "r")
+    view.query = "cache_miss"
+    assert view.matches == ["tool"]

@@ -33,7 +33,7 @@ class Patterns(NamedTuple):
 
     @property
     def either(self) -> str:
-        return f"{self.pseudonyms}|{self.words}"
+        return f"{self.words}|{self.pseudonyms}"  # Python takes a flag only at the start
 
 
 def patterns(bench: Selection, text: str | int) -> Patterns:
