@@ -6,6 +6,7 @@ import pytest
 import misstep
 from misstep import loading
 from misstep.analyses.grades import join
+from tests import builders
 from tests.analyses.made_up import load, run
 
 UUID = "0af7651916cd43dd8448eb211c80319c"
@@ -120,3 +121,11 @@ def test_a_file_that_cannot_be_trusted_is_refused_with_its_line(read, content, m
 def test_a_missing_file_is_named(unchanged, tmp_path):
     with pytest.raises(misstep.MisstepError, match=r"nowhere\.csv"):
         join(unchanged, tmp_path / "nowhere.csv")
+
+
+def test_ids_that_were_redacted_still_match(write_jsonl):
+    records = builders.run("a", user_id="jo@example.com") + builders.run("b", user_id="li@example.com")
+    bench = misstep.load(write_jsonl(records))
+    joined = join(bench, pd.DataFrame({"user_id": ["jo@example.com", "no@example.com"], "passed": False}), to="user_id")
+    assert joined.unmatched == ["no@example.com"]
+    assert bench.rows("select trace_id from failures") == [("a",)]

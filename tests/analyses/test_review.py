@@ -1,4 +1,5 @@
 import csv
+import getpass
 import shutil
 
 import pandas as pd
@@ -126,3 +127,15 @@ def test_export(bench, tmp_path):
     for name, message in (("labels.xlsx", r"\.csv"), ("absent/labels.csv", "Cannot write")):
         with pytest.raises(QueryError, match=message):
             export_labels(bench, tmp_path / name)
+
+
+def test_the_rows_of_a_queue_can_be_saved_as_labels_although_passing_runs_have_no_cause(bench):
+    for run in review_queue(bench, "all").itertuples():
+        bench.label(run.trace_id, outcome=run.outcome, layer=run.layer, category=run.category)
+    assert bench.rows("select count(*), count(layer), count(category) from labels") == [(16, 9, 9)]
+
+
+def test_a_user_with_no_login_name_can_label(bench, monkeypatch):
+    monkeypatch.setattr(getpass, "getuser", lambda: {}["uid not found"])
+    bench.label("misread", note="seen")
+    assert bench.rows("select author from labels") == [("unknown",)]

@@ -54,6 +54,30 @@ def test_where_by_keyword_keeps_text_as_text(unchanged):
     assert ids(unchanged.where(day="2026-12-28")) == ["first-run"]
 
 
+def test_where_takes_values_as_a_frame_hands_them_over(unchanged):
+    assert ids(unchanged.where(trace_id=unchanged.failures.trace_id)) == ["second-run"]
+    assert ids(unchanged.where(tool_errors=unchanged.traces.tool_errors.unique())) == ids(unchanged)
+    for gap in (float("nan"), pd.NA):
+        assert ids(unchanged.where(region=gap)) == ["third-run"]
+    assert ids(unchanged.where(region=[])) == []
+
+
+def test_where_finds_any_value_that_was_redacted(write_jsonl):
+    bench = misstep.load(write_jsonl(run("inside", tenant="10.0.0.1") + run("outside", tenant="acme")))
+    inside = bench.where(tenant="10.0.0.1")
+    assert ids(inside) == ["inside"]
+    assert "10.0.0.1" not in inside.filter
+
+
+def test_an_attribute_that_is_named_like_a_cause_column(write_jsonl):
+    bench = misstep.load(write_jsonl(run("a", fails=True, category="billing") + run("b", category="travel")))
+    assert bench.failure_rate("attributes.category").iloc[:, :3].to_numpy().tolist() == [
+        ["billing", 1, 1],
+        ["travel", 1, 0],
+    ]
+    assert ids(bench.where(category="billing")) == []
+
+
 def test_a_sum_of_integers_is_an_integer(unchanged):
     total = unchanged.sql("select sum(input_tokens) as n from spans where kind = ?", ["model"]).n
     assert (total[0], total.dtype) == (300, "int64")
@@ -75,6 +99,7 @@ def test_a_frame_of_ones_own_can_be_joined(unchanged):
         (lambda bench: bench.where(regoin="eu"), "Did you mean 'region'"),
         (lambda bench: bench.where("true); drop view traces; select (1"), "one SQL condition"),
         (lambda bench: bench.sql("from span"), "spans"),
+        (lambda bench: bench.sql("-- to do"), "empty"),
         (lambda bench: bench.store.resolve("secnd-run"), "Did you mean 'second-run'"),
         (lambda bench: bench.label("first-run", layer="model"), "Choose from: input"),
         (lambda bench: bench.label("first-run", span_id="nope"), "no span 'nope'"),
@@ -134,6 +159,17 @@ def test_a_note_alone_keeps_the_rules_diagnosis_and_undo_restores_the_label_befo
     assert bench.rows("select layer, category from failures") == [("environment", "unknown")]
     bench.undo_label()
     assert bench.rows("select note from labels") == [("seen",)]
+
+
+def test_diagnosing_again_takes_up_new_redaction_rules(source, tmp_path):
+    settings = tmp_path / "misstep.toml"
+    settings.write_text("")
+    bench = misstep.load(source, settings=settings)
+    bench.label("first-run", note='{"project": "Osprey"}')
+    assert "Osprey" in bench.labels.note.item()
+    settings.write_text('[redaction.fields]\nproject = "pseudonym"\n')
+    bench.diagnose().label("first-run", note='{"project": "Osprey"}')
+    assert "Osprey" not in bench.labels.note.item()
 
 
 def test_a_store_is_private_and_plain_parquet(bench):

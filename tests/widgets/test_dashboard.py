@@ -5,12 +5,13 @@ import re
 
 import pytest
 
+import misstep
 from misstep.analyses.changes import contrasts
 from misstep.analyses.overview import facets
 from misstep.charts.parts import Table
 from misstep.errors import QueryError
 from misstep.widgets import tabs
-from tests import small_weeks
+from tests import builders, small_weeks
 from tests.small_weeks import TENANT
 
 
@@ -145,3 +146,21 @@ def test_each_mark_lists_the_runs_that_it_shows(demo, tab):
                 assert runs, chosen
                 if isinstance(part, Table) and "Runs" in part.headings:
                     assert part.rows[place].cells[part.headings.index("Runs")] in (f"{known:,}", f"{runs:,}")
+
+
+@pytest.mark.parametrize(("attribute", "title"), [("category", "attributes.category"), ("runs", "runs")])
+def test_an_attribute_may_be_named_like_one_of_our_columns(write_jsonl, attribute, title):
+    kinds = ["billing"] * 4 + ["travel"] * 8
+    records = [span for n, kind in enumerate(kinds) for span in builders.run(f"r{n}", **{attribute: kind})]
+    dashboard = misstep.load(write_jsonl(records)).dashboard(tab="cost")
+    assert "billing 4 100" in text(dashboard, "cards")
+    act(dashboard, "menu", mark(dashboard, f"{title} billing"))
+    assert len(dashboard.selection) == 4
+
+
+def test_a_compared_filter_may_end_in_a_comment(demo):
+    dashboard = demo.dashboard()
+    dashboard.show_change("version = 'v7'", "version = 'v8' -- the release")
+    slices = [one for one in dashboard._board._marks.values() if "the release" in one.filter and "acme" in one.filter]
+    act(dashboard, "pick", slices[0].id)
+    assert set(dashboard.selection.version + " " + dashboard.selection.tenant) == {"v8 acme"}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from misstep.analyses.explain.conditions import find_sources
 from misstep.sqltext import json_pointer, sql_file
 from misstep.store import Selection
+from misstep.store.opened import attribute_name
 from misstep.tables import TRACES
 
 if TYPE_CHECKING:
@@ -52,9 +53,9 @@ def extent(bench: Selection) -> Extent:
 def facets(bench: Selection) -> dict[str, list[str]]:
     """The columns and attributes that split the runs into a few groups, each with its values, the commonest first."""
     attributes = {
-        source.name: source.sql
+        attribute_name(source.name): source.sql
         for source in find_sources(bench, None)[0]
-        if source.pointer == json_pointer(source.name) and source.name not in TRACES.names  # as `by` can name them
+        if source.pointer == json_pointer(source.name) and source.name not in TRACES.names
     }
     found = _values(bench, {column: column for column in _USUAL_FACETS}, most=_MOST_VALUES, every=1)
     # Reading every run's attributes would cost more than the rest of a dashboard.

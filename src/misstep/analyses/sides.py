@@ -5,6 +5,7 @@ import numpy as np
 from misstep.errors import QueryError
 from misstep.stats.proportions import Codes, Mask
 from misstep.store import Selection
+from misstep.store.selection import bracketed
 
 _FEW_TASKS, _MANY_RUNS = 20, 50
 
@@ -36,4 +37,4 @@ def tasks_are_kinds(task: Codes, is_candidate: Mask | None) -> bool:
 
 
 def _all_but(condition: str | None) -> str:
-    return f"({condition}\n) is not true" if "--" in str(condition) else f"({condition}) is not true"
+    return f"{bracketed(condition or 'false')} is not true"

@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 #: The columns of ``failures`` that filters and groupings may use as if they were a run's own.
 CAUSE_COLUMNS = ("layer", "category", "step")
+_OWN_NAMES = (*TRACES.names, "day", "hour", *CAUSE_COLUMNS)
+_ATTRIBUTES = "attributes."
 
 
 class OpenStore(Store):
@@ -64,7 +66,10 @@ class OpenStore(Store):
         return self.read(lambda con: con.execute(query, params).fetchall())
 
     def expression(self, name: str) -> str:
-        """The SQL, on ``traces``, for a column, an attribute of the run, ``"day"``, ``"hour"`` or a cause column."""
+        """The SQL, on ``traces``, for a column, an attribute of the run, ``"day"``, ``"hour"`` or a cause column.
+
+        An attribute that is named like one of the others is reached as ``attributes.category``.
+        """
         if name in TRACES.names:
             return identifier(name)
         if name in ("day", "hour"):
@@ -72,16 +77,14 @@ class OpenStore(Store):
             return f"make_timestamptz(epoch_us(date_trunc('{name}', make_timestamp(epoch_us(started_at)))))"
         if name in CAUSE_COLUMNS:
             return f"(select cause from (select trace_id as run, {name} as cause from failures) where run = trace_id)"
-        # A dot is part of an attribute's name, or else leads into an object.
-        words = name.split(".")
-        for cut in range(len(words), 0, -1):
-            path = literal(json_pointer(".".join(words[:cut]), *words[cut:]))
-            if self.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
-                return f"json_extract_string(attributes, {path})"
-        if name.lower() in (*TRACES.names, "day", "hour", *CAUSE_COLUMNS):
+        if found := self._attribute(name):
+            return found
+        if name.startswith(_ATTRIBUTES) and (found := self._attribute(name.removeprefix(_ATTRIBUTES))):
+            return found
+        if name.lower() in _OWN_NAMES:
             return self.expression(name.lower())
         recorded = self.rows("select distinct unnest(json_keys(attributes)) from traces order by 1")
-        known = [*TRACES.names, "day", "hour", *CAUSE_COLUMNS, *(key for (key,) in recorded)]
+        known = [*_OWN_NAMES, *(key for (key,) in recorded)]
         raise QueryError(f"Runs have no column or attribute {name!r}. {_suggestion(name, known)}")
 
     def resolve(self, trace_id: object) -> str:
@@ -103,6 +106,20 @@ class OpenStore(Store):
         )
         advice = "Did you mean " + " or ".join(repr(row[0]) for row in similar) + "?" if similar else ""
         raise QueryError(f"No run has the id {wanted!r}. {advice or 'find() looks for runs by any id or text.'}")
+
+    def _attribute(self, name: str) -> str | None:
+        # A dot is part of an attribute's name, or else leads into an object.
+        words = name.split(".")
+        for cut in range(len(words), 0, -1):
+            path = literal(json_pointer(".".join(words[:cut]), *words[cut:]))
+            if self.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
+                return f"json_extract_string(attributes, {path})"
+        return None
+
+
+def attribute_name(key: str) -> str:
+    """What `OpenStore.expression` knows the attribute ``key`` by."""
+    return _ATTRIBUTES + key if key in _OWN_NAMES else key
 
 
 def _suggestion(name: str, known: list[str]) -> str:

@@ -1,12 +1,14 @@
 """Queries over a store, or over some of its runs."""
 
 import copy
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 
 from misstep.errors import QueryError
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Params = Sequence[Any] | Mapping[str, Any] | None
 Tables = Mapping[str, Any] | None
-
-_MAY_BE_PERSONAL = re.compile(r"@|\d{3}")
 
 
 class Selection:
@@ -44,47 +44,63 @@ class Selection:
             params: Values for ``?`` or ``$name``.
             tables: Further DataFrames or Arrow tables, by the name that the query uses.
         """
-        return self._run(lambda con: _frame(con.execute(query, params)), tables)
+        return self._run(lambda con: _frame(_execute(con, query, params)), tables)
 
     def arrow(self, query: str, params: Params = None, *, tables: Tables = None) -> pa.Table:
         """Like `sql`, as an Arrow table."""
-        return self._run(lambda con: con.sql(query, params=params).to_arrow_table(), tables)
+
+        def fetch(con: duckdb.DuckDBPyConnection) -> pa.Table:
+            result = con.sql(query, params=params)  # None for a statement such as COPY
+            return pa.table({}) if result is None else result.to_arrow_table()
+
+        return self._run(fetch, tables)
 
     def rows(self, query: str, params: Params = None, *, tables: Tables = None) -> list[tuple[Any, ...]]:
         """Like `sql`, as a list of tuples of plain Python values."""
-        return self._run(lambda con: con.execute(query, params).fetchall(), tables)
+        return self._run(lambda con: _execute(con, query, params).fetchall(), tables)
 
     def where(self, condition: str | None = None, /, **equals: Any) -> Self:
         """The same workbench over fewer runs.
 
         Args:
             condition: SQL on ``traces``, which may also use a failed run's ``layer``, ``category`` and ``step``.
-            **equals: Columns or attributes with the value, or a list of the values, to keep.
+            **equals: Columns or attributes with the value, or a list or Series of the values, to keep. None and NaN
+                stand for null. A value that was redacted can be given as it was recorded.
 
         Examples:
             ``bench.where("tenant = 'acme' and tool_errors > 0")``, ``bench.where(version="v8", layer="tool")``
         """
-        terms = [self.filter, condition, *(self._equals(name, value) for name, value in equals.items())]
-        present = [term for term in terms if term]
         narrower = copy.copy(self)
-        narrower.filter = present[0] if len(present) == 1 else " and ".join(map(_bracketed, present)) or None
+        narrower.filter = all_of(self.filter, condition, *itertools.starmap(self._equals, equals.items())) or None
         narrower._narrowed = None
         narrower.rows("select 1")  # a mistake in the filter is reported here, where it was made
         return narrower
 
-    def _equals(self, name: str, value: Any) -> str:
+    def _equals(self, name: str, wanted: Any) -> str:
         column = name if name in CAUSE_COLUMNS else self.store.expression(name)
-        values = value if isinstance(value, list | tuple | set) else [value]
-        is_text = name not in TRACES.names or TRACES.schema.field(name).type == pa.string()
-        # Attributes are read as text, and so are ids that look like numbers.
-        as_text = [str(v).lower() if isinstance(v, bool) else str(v) for v in values if v is not None]
-        # Runs hold an address or a phone number only as its pseudonym. Ids of runs are never replaced.
-        as_text = [
-            self.store.redactor.text(v) if name != "trace_id" and _MAY_BE_PERSONAL.search(v) else v for v in as_text
-        ]
-        known = as_text if is_text else [v for v in values if v is not None]
-        tests = [f"{column} = {literal(v)}" for v in known] + [f"{column} is null"] * (None in values)
+        values = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str | bytes) else [wanted]
+        known = [value for value in values if not is_missing(value)]
+        has_missing = len(known) < len(values)
+        if name not in TRACES.names or TRACES.schema.field(name).type == pa.string():
+            # Attributes are read as text, and so are ids that look like numbers.
+            known = [str(value).lower() if isinstance(value, bool | np.bool_) else str(value) for value in known]
+            if known and name not in ("trace_id", "day", "hour", *CAUSE_COLUMNS):
+                known = self._as_stored(column, known)
+        constants = list(dict.fromkeys(map(literal, known)))
+        tests = [f"{column} is null"] if has_missing else []
+        if constants:
+            tests.insert(0, f"{column} in ({', '.join(constants)})" if constants[1:] else f"{column} = {constants[0]}")
         return " or ".join(tests) or "false"
+
+    def _as_stored(self, column: str, texts: list[str]) -> list[str]:
+        """Each text as ``column`` holds it, which may be only as a pseudonym."""
+        held = {text for (text,) in self.store.rows(f"select distinct {column} from traces")}
+        stored = [text for text in texts if text in held]
+        for text in texts:
+            if text not in held:
+                redactor = self.store.redactor
+                stored += [term for term in redactor.search_terms(text) if term in held] or [redactor.text(text)]
+        return stored
 
     def _run(self, action: Callable[[duckdb.DuckDBPyConnection], T], tables: Tables) -> T:
         def with_tables(database: duckdb.DuckDBPyConnection) -> T:
@@ -105,13 +121,33 @@ class Selection:
         return self._narrowed[1]
 
 
+def bracketed(condition: str) -> str:
+    """``condition`` as one operand, even if it ends in a comment."""
+    return f"({condition}\n)" if "--" in condition else f"({condition})"
+
+
+def all_of(*conditions: str | None) -> str:
+    """The SQL for meeting every condition that is given; empty if none is."""
+    given = [condition for condition in conditions if condition]
+    return given[0] if len(given) == 1 else " and ".join(map(bracketed, given))
+
+
+def is_missing(value: Any) -> bool:
+    """Whether ``value`` is None, or what a DataFrame has in its place."""
+    if value is None or isinstance(value, str):  # the usual cases, which need not wait for pandas
+        return value is None
+    import pandas as pd
+
+    return bool(pd.isna(value))
+
+
 def _narrow(con: duckdb.DuckDBPyConnection, condition: str) -> duckdb.DuckDBPyConnection:
     """Shadow the public views, on this connection only, with ones that hold the runs that meet ``condition``."""
     source = "traces"
     if re.search(rf"(?i)\b({'|'.join(CAUSE_COLUMNS)})\b", condition):
         causes = f"(select trace_id, {', '.join(CAUSE_COLUMNS)} from failures)"
         source = f"(from traces left join {causes} using (trace_id)) as traces"
-    chosen = f"create temp table chosen_runs as select trace_id from {source} where {_bracketed(condition)}"
+    chosen = f"create temp table chosen_runs as select trace_id from {source} where {bracketed(condition)}"
     if len(con.extract_statements(chosen)) != 1:
         raise QueryError("A filter is one SQL condition, such as tenant = 'acme'.")
     con.execute("set enable_progress_bar = false")
@@ -129,8 +165,10 @@ def _narrow(con: duckdb.DuckDBPyConnection, condition: str) -> duckdb.DuckDBPyCo
     return con
 
 
-def _bracketed(condition: str) -> str:
-    return f"({condition}\n)" if "--" in condition else f"({condition})"
+def _execute(con: duckdb.DuckDBPyConnection, query: str, params: Params) -> duckdb.DuckDBPyConnection:
+    if (result := con.execute(query, params)) is None:
+        raise QueryError("The query is empty.")
+    return result
 
 
 def _frame(result: duckdb.DuckDBPyConnection) -> "pd.DataFrame":

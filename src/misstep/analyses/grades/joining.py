@@ -107,12 +107,20 @@ def join(
     for key, trace_id in bench.rows(f"select {bench.store.expression(to)}::varchar, trace_id from traces"):
         runs[_comparable(key) if key else None].append(trace_id)
     recorded = _by_recorded_id(runs) if to == "trace_id" else {}
+
+    def runs_with(key: str) -> list[str] | None:
+        found = runs.get(_comparable(key)) or recorded.get(_comparable(key))
+        if found or not key or to == "trace_id":
+            return found
+        # An id that looks like an address or a phone number is stored as its pseudonym.
+        return [trace_id for term in bench.store.redactor.search_terms(key) for trace_id in runs.get(term, ())]
+
     grades = _Grades(id_column, outcome_column, pass_mark)
     unmatched: dict[str, None] = {}
     for row in rows:
         key = _text(row.cells.get(id_column))
         try:
-            if found := runs.get(_comparable(key)) or recorded.get(_comparable(key)):
+            if found := runs_with(key):
                 grades.add(row, found)
             else:
                 unmatched[key or f"(no id on line {row.line})"] = None

@@ -12,6 +12,7 @@ from misstep.errors import QueryError
 from misstep.printing import spreadsheet_cell
 from misstep.sqltext import sql_file
 from misstep.store import Selection, labels
+from misstep.store.selection import is_missing
 from misstep.tables import LAYERS, OUTCOMES
 
 
@@ -39,6 +40,10 @@ def label(
         author: By default, the login name.
         sampled: The run was drawn at random, so its label may be used to correct the rules' shares.
     """
+    # The rows of a DataFrame, such as `review_queue`, hold NaN for what they lack.
+    outcome, span_id, layer, category, note, author = (
+        None if is_missing(value) else str(value) for value in (outcome, span_id, layer, category, note, author)
+    )
     for what, value, allowed in (("outcome", outcome, OUTCOMES), ("layer", layer, (*LAYERS, "unknown"))):
         if value is not None and value not in allowed:
             raise QueryError(f"{value!r} is no {what}. Choose from: {', '.join(allowed)}.")
@@ -54,7 +59,7 @@ def label(
                 "layer": layer,
                 "category": bench.store.redactor.text(category) if category else None,
                 "note": bench.store.redactor.text(note) if note else None,
-                "author": bench.store.redactor.text(author or getpass.getuser()),
+                "author": bench.store.redactor.text(author or _login_name()),
                 "labelled_at": datetime.now(UTC),
                 "sampled": sampled,
                 "step": None if span_id is None else _step(bench, trace_id, span_id),
@@ -123,3 +128,10 @@ def _step(bench: Selection, trace_id: str, span_id: str) -> str:
     if found := bench.rows(query, [trace_id, span_id]):
         return found[0][0]
     raise QueryError(f"Run {trace_id!r} has no span {span_id!r}.")
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # containers often run under a number that has no name
+        return "unknown"

@@ -8,8 +8,9 @@ from misstep.analyses.changes import Contrast
 from misstep.analyses.explain import Explanation
 from misstep.charts.cards import marks
 from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text, scale_end
-from misstep.charts.wording import category, count, interval, missing, name, percent, points
+from misstep.charts.wording import category, count, interval, name, percent, points
 from misstep.store import Selection
+from misstep.store.selection import all_of, is_missing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +85,7 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
         Row(
             [
                 Text(name(title), side.side),
-                None if missing(side.rate) else Gauge(side.rate, side.low, side.high, 0, most),
+                None if is_missing(side.rate) else Gauge(side.rate, side.low, side.high, 0, most),
                 Text(percent(side.rate), interval(side.low, side.high)),
                 count(side.n),
                 count(side.unknown),
@@ -104,7 +105,7 @@ def moved_slices(found: Explanation, contrast: Contrast, *, top: int = 6) -> Car
     rows = [
         Row(
             [name(row.label), *_change(row, slices), f"{row.explained:.0%}"],
-            Mark("slice", name(row.label), f"({contrast.candidate}) and ({row.slice})"),
+            Mark("slice", name(row.label), all_of(contrast.candidate, row.slice)),
         )
         for row in slices.itertuples()
     ]
@@ -123,9 +124,9 @@ def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Car
     rows = []
     for row in causes.itertuples():
         cause = marks.category(row.layer, row.category)
-        title = Text(category(row.category), "" if missing(row.step) else f"at {name(row.step)}", row.layer)
+        title = Text(category(row.category), "" if is_missing(row.step) else f"at {name(row.step)}", row.layer)
         rows.append(
-            Row([title, *_change(row, causes)], cause._replace(filter=f"({contrast.candidate}) and {cause.filter}"))
+            Row([title, *_change(row, causes)], cause._replace(filter=all_of(contrast.candidate, cause.filter)))
         )
     table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved(found)) - len(rows))
     return Card("Which causes moved", "as a share of all runs", [table], size="full") if rows else None
@@ -140,7 +141,7 @@ def moved_traffic(found: Explanation, contrast: Contrast, *, top: int = 4) -> Ca
                 percent(row.rate),
                 points(row.effect),
             ],
-            Mark("slice", name(row.label), f"({contrast.candidate}) and ({row.slice})"),
+            Mark("slice", name(row.label), all_of(contrast.candidate, row.slice)),
         )
         for row in found.mix.head(top).itertuples()
     ]

@@ -4,9 +4,10 @@ from misstep.analyses import changes, divergence, overview, rates, repeats
 from misstep.charts import groups, trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
-from misstep.charts.wording import category, count, interval, missing, name, percent
+from misstep.charts.wording import category, count, interval, name, percent
 from misstep.diagnosis.taxonomy import LAYERS
 from misstep.store import Selection
+from misstep.store.selection import is_missing
 
 NO_FAILURES = Remark("No run failed.")
 
@@ -144,7 +145,7 @@ def tasks(bench: Selection, *, top: int = 11) -> Card:
     keys = list(found.columns[: found.columns.get_loc("n")])
     rows = []
     for _, task in found.head(MOST_ROWS).iterrows():
-        agent = " · ".join(name(task[key]) for key in keys if key != "task_id" and not missing(task[key]))
+        agent = " · ".join(name(task[key]) for key in keys if key != "task_id" and not is_missing(task[key]))
         mark = Mark("task", f"Task {name(task['task_id'])}", " and ".join(marks.equals(key, task[key]) for key in keys))
         gauge = Gauge(task["rate"], task["low"], task["high"], 0, 1)
         failed = f"{count(task['failures'])} of {count(task['n'])}"

@@ -9,6 +9,7 @@ from misstep.charts.parts import Mark
 from misstep.charts.trends import PERIOD_FORMATS
 from misstep.sqltext import literal
 from misstep.store import Selection
+from misstep.store.selection import is_missing
 from misstep.tables import TRACES
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def equals(expression: str, value: Any) -> str:
-    return f"{expression} is null" if wording.missing(value) else f"{expression} = {literal(value)}"
+    return f"{expression} is null" if is_missing(value) else f"{expression} = {literal(value)}"
 
 
 def value(bench: Selection, by: str, value: Any) -> Mark:

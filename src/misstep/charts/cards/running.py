@@ -4,8 +4,9 @@ from misstep.analyses import changes, operations, overview, spending
 from misstep.charts import trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Remark, Row, Table, Text, scale_end
-from misstep.charts.wording import count, dollars, duration, interval, missing, name, percent
+from misstep.charts.wording import count, dollars, duration, interval, name, percent
 from misstep.store import Selection
+from misstep.store.selection import is_missing
 
 _PERCENTILES = {"p50_ms": "P50", "p95_ms": "P95", "p99_ms": "P99"}
 _ENOUGH_CALLS = 30
@@ -79,7 +80,7 @@ def cost(bench: Selection) -> Card:
     if overall["tokens_per_run"].isna().all() and overall["cost_usd"].isna().all():
         return Card("Cost", parts=[Remark("These runs record no tokens or cost.")])
     total = overall.iloc[0]
-    if missing(total["cost_usd"]):
+    if is_missing(total["cost_usd"]):
         unit, style, note = (
             "tokens",
             "~s",
@@ -109,16 +110,15 @@ def cost_by(bench: Selection, by: str, *, top: int = 6) -> Card | None:
     rows = [
         Row(
             [
-                name(value),
+                name(row[1]),
                 count(row.runs),
                 count(row.tokens_per_run),
                 dollars(row.cost_per_run),
                 dollars(row.cost_per_success),
             ],
-            marks.value(bench, by, value),
+            marks.value(bench, by, row[1]),
         )
-        for shown in [groups.nlargest(top, "runs")]
-        for value, row in zip(shown[by], shown.itertuples(), strict=True)
+        for row in groups.nlargest(top, "runs").itertuples()
     ]
     table = Table(["", "Runs", "Tokens a run", "Per run", "Per success"], "tffff", rows, len(groups) - len(rows))
     return Card(f"Cost by {by}", parts=[table]) if rows else None
