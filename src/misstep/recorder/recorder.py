@@ -154,8 +154,9 @@ class Recorder:
     ) -> None:
         """A grader's verdict on the current run. Without ``passed``, a ``score`` from 0.5 to 1 is a pass."""
         if span := self._tracing.current():
-            verdict: dict[str, Any] = {"passed": passed, "score": score, "explanation": explanation, "version": version}
-            record_evaluation(self._tracing, span, name, **verdict)
+            record_evaluation(
+                self._tracing, span, name, passed=passed, score=score, explanation=explanation, version=version
+            )
         else:
             _log.warning("Misstep did not record an evaluation, because no run was under way. Use run.evaluation().")
 

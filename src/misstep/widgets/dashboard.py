@@ -58,6 +58,7 @@ class Dashboard(ipywidgets.VBox):
         self._board.select(condition)
 
     def show_tab(self, tab: str) -> None:
+        """Open another tab, by one of the names that `Workbench.dashboard` takes."""
         self._board.show_tab(tab)
 
     def show_change(self, baseline: str, candidate: str) -> None:
