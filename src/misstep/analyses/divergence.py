@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from misstep.diagnosis import references, values, wording
-from misstep.diagnosis.alignment import OTHER_ARGUMENT, SAME, Alignment, Pair, align, compare
-from misstep.diagnosis.references import Ask, Subject
-from misstep.diagnosis.standard import CHOSEN, Harm, Reference, Standard
+from misstep.diagnosis import values
+from misstep.diagnosis.comparison import references, wording
+from misstep.diagnosis.comparison.alignment import OTHER_ARGUMENT, SAME, Alignment, Pair, align, compare
+from misstep.diagnosis.comparison.references import Ask, Subject
+from misstep.diagnosis.comparison.standard import CHOSEN, Harm, Reference, Standard
 from misstep.sqltext import literal, sql_file
 from misstep.store import Selection
 from misstep.tables import FLAG, TEXT

@@ -15,10 +15,12 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.diagnosis import answers, habits, references, shapes, suites
-from misstep.diagnosis.causes import Case, root_cause, why_unknown
-from misstep.diagnosis.references import Ask, Dossier
-from misstep.diagnosis.suspects import Suspect
+from misstep.diagnosis.causes import answers
+from misstep.diagnosis.causes.choice import Case, root_cause, why_unknown
+from misstep.diagnosis.causes.suspects import Suspect
+from misstep.diagnosis.comparison import habits, references
+from misstep.diagnosis.comparison.references import Ask, Dossier
+from misstep.diagnosis.conclusion import shapes, suites
 from misstep.diagnosis.taxonomy import CATEGORIES, UNKNOWN
 from misstep.engine import query
 from misstep.redaction import Redactor

@@ -6,8 +6,9 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from misstep.diagnosis import habits, values, vocabulary
-from misstep.diagnosis.habits import Habit, Habits
+from misstep.diagnosis import values, vocabulary
+from misstep.diagnosis.comparison import habits
+from misstep.diagnosis.comparison.habits import Habit, Habits
 from misstep.diagnosis.lazy import lazy
 from misstep.diagnosis.runs import Run, Step, expected_calls
 

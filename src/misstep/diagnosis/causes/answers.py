@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from misstep.diagnosis import values, wording
-from misstep.diagnosis.alignment import EXTRA, Alignment, closest
+from misstep.diagnosis import values
+from misstep.diagnosis.causes.suspects import CONVINCING, Suspect
+from misstep.diagnosis.comparison import wording
+from misstep.diagnosis.comparison.alignment import EXTRA, Alignment, closest
+from misstep.diagnosis.comparison.standard import EXPECTED, SAME_TASK, Harm, Standard
 from misstep.diagnosis.runs import Run, Utterance
-from misstep.diagnosis.standard import EXPECTED, SAME_TASK, Harm, Standard
-from misstep.diagnosis.suspects import CONVINCING, Suspect
 from misstep.diagnosis.vocabulary import asks, declines
 
 _QUANTITY = re.compile(r"\d{1,7}(\.\d+)?")

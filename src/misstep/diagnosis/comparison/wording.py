@@ -1,8 +1,9 @@
 """A difference between two runs as a sentence."""
 
-from misstep.diagnosis import provenance, values
-from misstep.diagnosis.alignment import EXTRA, MISSING, OTHER_ARGUMENT, OTHER_TOOL, SAME, Alignment, Pair
-from misstep.diagnosis.standard import EXPECTED, SIMILAR, Harm
+from misstep.diagnosis import values
+from misstep.diagnosis.comparison import provenance
+from misstep.diagnosis.comparison.alignment import EXTRA, MISSING, OTHER_ARGUMENT, OTHER_TOOL, SAME, Alignment, Pair
+from misstep.diagnosis.comparison.standard import EXPECTED, SIMILAR, Harm
 
 #: Stands for "all 7 passing runs" and the like. The count is filled in last, so that a diagnosis outlives it.
 PASSING = "{passing runs}"

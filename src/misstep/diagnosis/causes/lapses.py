@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from misstep.diagnosis import provenance, values, wording
-from misstep.diagnosis.habits import ANYWHERE, Habits
+from misstep.diagnosis import values
+from misstep.diagnosis.causes.suspects import CONVINCING, PLAUSIBLE, Suspect
+from misstep.diagnosis.comparison import provenance, wording
+from misstep.diagnosis.comparison.habits import ANYWHERE, Habits
+from misstep.diagnosis.comparison.standard import Standard
 from misstep.diagnosis.runs import Run, Step
-from misstep.diagnosis.standard import Standard
-from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, Suspect
 
 #: So many of the options in a list are tried against the user's words.
 _OPTIONS = 20

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from rapidfuzz import fuzz
 
-from misstep.diagnosis import provenance, values, wording
-from misstep.diagnosis.alignment import EXTRA, OTHER_ARGUMENT, OTHER_RESULT, OTHER_TOOL, Alignment, Pair
+from misstep.diagnosis import values
+from misstep.diagnosis.causes.suspects import CONVINCING, PLAUSIBLE, WORTH_SAYING, Suspect
+from misstep.diagnosis.comparison import provenance, wording
+from misstep.diagnosis.comparison.alignment import EXTRA, OTHER_ARGUMENT, OTHER_RESULT, OTHER_TOOL, Alignment, Pair
+from misstep.diagnosis.comparison.standard import EXPECTED, SIMILAR, Harm
 from misstep.diagnosis.runs import Run, Step, Utterance
-from misstep.diagnosis.standard import EXPECTED, SIMILAR, Harm
-from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, WORTH_SAYING, Suspect
 from misstep.diagnosis.vocabulary import asks, claims_success, declines, is_fresh
 
 _GO_AHEAD = re.compile(r"(?i)\b(go ahead|proceed|i confirm|please do)\b|^yes\b")

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.diagnosis.habits import Habits
+from misstep.diagnosis.comparison.habits import Habits
+from misstep.diagnosis.comparison.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.diagnosis.runs import Run, Runs
-from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.sqltext import literal, sql_file
 from misstep.tables import TEXT, whole
 

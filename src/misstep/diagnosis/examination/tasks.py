@@ -6,7 +6,7 @@ import re
 import pyarrow.compute as pc
 
 from misstep.diagnosis import values
-from misstep.diagnosis.frames import Column, Frames, each
+from misstep.diagnosis.examination.frames import Column, Frames, each
 from misstep.messages import parse_messages, read_messages
 from misstep.readers.logs.transcript import ROOT as CHAT_ROOT
 

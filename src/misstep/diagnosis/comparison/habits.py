@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from misstep.diagnosis import provenance, values
+from misstep.diagnosis import values
+from misstep.diagnosis.comparison import provenance
 from misstep.diagnosis.runs import Run
 
 #: Stands for a source that varies: the value always came from somewhere, though not always from the same place.

@@ -12,9 +12,9 @@ from rapidfuzz import fuzz
 from rapidfuzz.distance import LCSseq
 
 from misstep.diagnosis import values
+from misstep.diagnosis.comparison.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard, Token
 from misstep.diagnosis.lazy import lazy
 from misstep.diagnosis.runs import Run, Step
-from misstep.diagnosis.standard import EXPECTED, SAME_TASK, SIMILAR, Harm, Standard, Token
 from misstep.diagnosis.vocabulary import declines
 
 SAME = "same"

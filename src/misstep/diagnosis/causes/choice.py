@@ -8,13 +8,15 @@ verdict itself.
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from misstep.diagnosis import answers, lapses, provenance, values
-from misstep.diagnosis.alignment import OTHER_ARGUMENT, OTHER_RESULT, Alignment, Pair, compare
-from misstep.diagnosis.blame import blame
-from misstep.diagnosis.habits import Habits
+from misstep.diagnosis import values
+from misstep.diagnosis.causes import answers, lapses
+from misstep.diagnosis.causes.blame import blame
+from misstep.diagnosis.causes.suspects import CONVINCING, PLAUSIBLE, Suspect, likeliest
+from misstep.diagnosis.comparison import provenance
+from misstep.diagnosis.comparison.alignment import OTHER_ARGUMENT, OTHER_RESULT, Alignment, Pair, compare
+from misstep.diagnosis.comparison.habits import Habits
+from misstep.diagnosis.comparison.standard import SAME_TASK, SIMILAR, Harm, Standard
 from misstep.diagnosis.runs import Run
-from misstep.diagnosis.standard import SAME_TASK, SIMILAR, Harm, Standard
-from misstep.diagnosis.suspects import CONVINCING, PLAUSIBLE, Suspect, likeliest
 from misstep.diagnosis.taxonomy import describe
 
 

@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.diagnosis import custom, tasks, values, vocabulary
-from misstep.diagnosis.frames import Frames
+from misstep.diagnosis import values, vocabulary
+from misstep.diagnosis.examination import custom, tasks
+from misstep.diagnosis.examination.frames import Frames
 from misstep.diagnosis.runs import expected_calls
 from misstep.engine import query
 from misstep.settings import Settings
