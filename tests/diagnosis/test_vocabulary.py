@@ -1,7 +1,8 @@
 import pytest
 
+from misstep.diagnosis.examination.readings import read_error
 from misstep.diagnosis.taxonomy import CATEGORIES
-from misstep.diagnosis.vocabulary import read_error, role
+from misstep.diagnosis.vocabulary import role
 
 
 @pytest.mark.parametrize(

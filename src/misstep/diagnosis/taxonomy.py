@@ -25,37 +25,19 @@ _BY_LAYER = {
     "input": {
         "unclear_request": ("Missing or ambiguous goal", "Ask for what is missing before the run starts."),
         "bad_value": ("Bad value from the user", "Validate the value where it is entered, and ask again."),
-        "wrong_request": (
-            "The user asked for something else",
-            "Confirm the details with the user; pin down the task.",
-        ),
+        "wrong_request": ("The user asked for something else", "Confirm the details with the user; pin down the task."),
         "not_authorised": ("Not authorised", "Grant the permission, or turn such requests away early."),
-        "request_denied": (
-            "Denied by a guardrail or approver",
-            "Review the rule, or turn such requests away early.",
-        ),
+        "request_denied": ("Denied by a guardrail or approver", "Review the rule, or turn such requests away early."),
     },
     "policy": {
         "wrong_tool": ("Wrong tool", "Say in the tool descriptions when each one applies."),
-        "unknown_tool": (
-            "Call to a tool that does not exist",
-            "Keep the prompt and the list of tools in step.",
-        ),
+        "unknown_tool": ("Call to a tool that does not exist", "Keep the prompt and the list of tools in step."),
         "wrong_argument": ("Wrong argument", "Describe the argument, and check it against earlier results."),
         "invented_argument": ("Invented argument", "Have the agent look the value up or ask for it."),
-        "invalid_call": (
-            "Call that the tool had to refuse",
-            "Put the tool's rules in its description or schema.",
-        ),
+        "invalid_call": ("Call that the tool had to refuse", "Put the tool's rules in its description or schema."),
         "skipped_step": ("Skipped step", "Make the step a precondition in the planner or the tool."),
-        "extra_action": (
-            "Action that was not called for",
-            "State when the action is allowed, and ask before it.",
-        ),
-        "wrong_order": (
-            "Steps in the wrong order",
-            "State the order, and plan all changes before the first.",
-        ),
+        "extra_action": ("Action that was not called for", "State when the action is allowed, and ask before it."),
+        "wrong_order": ("Steps in the wrong order", "State the order, and plan all changes before the first."),
         "loop": ("Loop with no progress", "Stop repeating after two tries, and give the agent a way out."),
         "repeated_action": (
             "The model repeated an action",
@@ -63,14 +45,8 @@ _BY_LAYER = {
         ),
         "ignored_denial": ("Action after a denial", "Enforce the denial in the runtime, not in the prompt."),
         "unsupported_claim": ("Success claimed with no evidence", "Check the tool's result before replying."),
-        "unsupported_citation": (
-            "Citation that was never retrieved",
-            "Check citations against what was retrieved.",
-        ),
-        "wrong_answer": (
-            "Wrong or incomplete answer",
-            "Have the agent work the answer out with a tool, and state it.",
-        ),
+        "unsupported_citation": ("Citation that was never retrieved", "Check citations against what was retrieved."),
+        "wrong_answer": ("Wrong or incomplete answer", "Have the agent work the answer out with a tool, and state it."),
         "gave_up": ("Gave up or handed off too early", "Say what must be tried before giving up."),
         "refusal": ("The model refused", "Review the prompt, or route such requests elsewhere."),
         "limit_hit": ("Turn, token or time limit", "Raise the limit, or shorten the work."),
@@ -81,27 +57,12 @@ _BY_LAYER = {
         "rate_limit": ("Rate limit", "Back off and retry; raise the quota."),
         "outage": ("Service unavailable", "Fall back, and fix the service."),
         "tool_error": ("Other error in a call", "Read the error, and fix the tool."),
-        "schema_changed": (
-            "The result's shape changed",
-            "Pin the tool's version, or adapt to the new shape.",
-        ),
+        "schema_changed": ("The result's shape changed", "Pin the tool's version, or adapt to the new shape."),
         "truncated_result": ("Truncated result", "Page the result, or raise its size limit."),
-        "empty_result": (
-            "Empty result",
-            "Check the service or its index; fall back when nothing comes back.",
-        ),
-        "wrong_result": (
-            "Another result from a new version",
-            "Compare the tool's versions, and roll back or adapt.",
-        ),
-        "unsafe_retry": (
-            "Retried under a new idempotency key",
-            "Keep one key for all attempts of one decision.",
-        ),
-        "idempotency_ignored": (
-            "The service ignored an idempotency key",
-            "Make the service deduplicate by key.",
-        ),
+        "empty_result": ("Empty result", "Check the service or its index; fall back when nothing comes back."),
+        "wrong_result": ("Another result from a new version", "Compare the tool's versions, and roll back or adapt."),
+        "unsafe_retry": ("Retried under a new idempotency key", "Keep one key for all attempts of one decision."),
+        "idempotency_ignored": ("The service ignored an idempotency key", "Make the service deduplicate by key."),
         "approval_timeout": ("Nobody answered an approval", "Remind, escalate or allow more time."),
     },
     "environment": {
@@ -109,18 +70,12 @@ _BY_LAYER = {
         "data_changed": ("The same call saw other data", "Pin or reset the data that the task relies on."),
         "state_conflict": ("State conflict", "Read again and retry, or lock what is being changed."),
         "page_changed": ("The page changed", "Update the selectors, or find elements by role."),
-        "missing_dependency": (
-            "Missing dependency or resource",
-            "Repair the environment, and pin what it needs.",
-        ),
+        "missing_dependency": ("Missing dependency or resource", "Repair the environment, and pin what it needs."),
         "cut_short": ("The run was cut short", "Check the harness, or the connection to the user."),
     },
     "eval": {
         "grader_crashed": ("The grader crashed", "Fix the grader, and grade the run again."),
-        "verdict_contradicted": (
-            "The verdict contradicts the evidence",
-            "Check the grader against this run.",
-        ),
+        "verdict_contradicted": ("The verdict contradicts the evidence", "Check the grader against this run."),
         "grader_changed": ("The grader changed", "Grade old and new runs with one version."),
     },
     UNKNOWN: {UNKNOWN: ("No evidence of a cause", "Read the run and label it; record more, or add a detector.")},

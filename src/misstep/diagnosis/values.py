@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from misstep.phrasing import one_line
+
 Scalar = str | float | bool | None
 #: A field's path, such as ``items[].id``, to its values. Lists are bags: their order is not kept apart.
 Fields = dict[str, tuple[Scalar, ...]]
@@ -105,24 +107,4 @@ def shown(values: tuple[Scalar, ...] | None) -> str:
     text = ", ".join(
         value if isinstance(value, str) and value else msgspec.json.encode(value).decode() for value in values
     )
-    text = " ".join(text.split())
-    return text if len(text) <= 80 else text[:79] + "…"
-
-
-@functools.lru_cache(maxsize=4096)
-def shape(structure: str) -> str:
-    """The outer fields of a result and their types, one a line, from DuckDB's ``json_structure`` of it."""
-    kinds = {
-        "VARCHAR": "text",
-        "TEXT": "text",
-        "BOOLEAN": "flag",
-        "UBIGINT": "number",
-        "BIGINT": "number",
-        "DOUBLE": "number",
-    }
-    typed = (
-        f"{path}\t{kinds.get(str(types[0]), 'any')}"
-        for path, types in fields(structure).items()
-        if path.count(".") <= 1 and "*" not in path
-    )
-    return "\n".join(sorted(typed))
+    return one_line(text, 80)

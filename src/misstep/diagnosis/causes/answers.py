@@ -1,4 +1,4 @@
-"""What the agent said, and whether a run that did and said everything right was failed unjustly."""
+"""What the agent said: an answer that is wrong, lacks something, or only asks back."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from misstep.diagnosis import values
 from misstep.diagnosis.causes.suspects import CONVINCING, Suspect
 from misstep.diagnosis.comparison import wording
-from misstep.diagnosis.comparison.alignment import EXTRA, Alignment, closest
-from misstep.diagnosis.comparison.standard import EXPECTED, SAME_TASK, Harm, Standard
+from misstep.diagnosis.comparison.standard import EXPECTED, SAME_TASK, Standard
 from misstep.diagnosis.runs import Run, Utterance
 from misstep.diagnosis.vocabulary import asks, declines
 
@@ -100,77 +99,3 @@ def _was_seen(run: Run, fact: str) -> bool:
         text for step in run.steps if step.kind != "eval" for text in (step.input, step.kind != "model" and step.output)
     )
     return any(fact in text.lower() for text in texts if text)
-
-
-def unjust_verdict(alignment: Alignment, position: int, *, doubted: bool) -> Iterator[Suspect]:
-    """A fail for a run that does not diverge, as far as the trace can show that it deserved to pass."""
-    run, reference, standard = alignment.run, alignment.reference, alignment.standard
-    if not standard.alike or not run.has_content or unsaid(run) or _chose_freely(run, standard):
-        return
-    if "expected_actions" in run.expectation:
-        grounds, confidence = "made exactly the expected changes", 0.8
-    elif (
-        not standard.verified or not run.calls or any(call.input is None and call.output is None for call in run.calls)
-    ):
-        return
-    elif any(_gist(run) == _gist(other.run) for other in standard.references):
-        grounds, confidence = f"did and said the same as passing run {reference.trace_id}", 0.8
-    elif not run.is_conversation and (any(call.role != "read" for call in run.calls) or _states_facts(run)):
-        grounds, confidence = f"made the same calls as passing run {reference.trace_id}", 0.55
-    else:
-        return
-    if "expected_actions" not in run.expectation and _is_about_other_things(alignment):
-        confidence = min(confidence, 0.5)  # nothing vouches for what it read
-    if doubted:
-        confidence = 0.35
-    versions = [
-        {step.version for step in each.steps if step.kind == "eval"}
-        for each in (run, *(r.run for r in standard.references))
-    ]
-    new = sorted(filter(None, versions[0].difference(*versions[1:])))
-    if new and any(map(any, versions[1:])):
-        yield Suspect(
-            position, "grader_changed", f"Grader {new[0]} failed a run that {grounds} under an earlier one.", confidence
-        )
-    else:
-        yield Suspect(position, "verdict_contradicted", f"The grader failed a run that {grounds}.", confidence)
-
-
-def _is_about_other_things(alignment: Alignment) -> bool:
-    """Whether the run and its reference began by asking about different customers, orders or the like."""
-    first = next((pair for pair in alignment.pairs if pair.step and pair.other and pair.step.kind == "tool"), None)
-    return bool(
-        first and first.step and first.other and values.bags(first.step.input) != values.bags(first.other.input)
-    )
-
-
-def _chose_freely(run: Run, standard: Standard) -> bool:
-    """Whether a change was aimed at one of several options, and no reference can say that it was the right one."""
-    return any(
-        "[]" in source and standard.is_free(call, field)
-        for call in run.successes
-        if call.role != "read"
-        for field, source in standard.habit(call.name).sources.items()
-    )
-
-
-def undeserved_pass(run: Run) -> str | None:
-    """How a run that passed failed to make the expected changes, if it did."""
-    expected = Standard.expected(run, {})
-    if expected is None:
-        return None
-    alignment = closest(run, expected)
-    for pair in alignment.differences(Harm.SURE):
-        # Expected actions often leave out bookkeeping, so an extra call counts only if it surely changes something.
-        if pair.kind != EXTRA or alignment.place(pair).role == "write":
-            return f"The grader passed a run that did not do as expected. {wording.describe(alignment, pair)}"
-    return None
-
-
-def _gist(run: Run) -> str | None:
-    """The final answer with its ids and numbers masked."""
-    return run.answer and re.sub(r"\S*\d\S*", "#", run.answer.text)
-
-
-def _states_facts(run: Run) -> bool:
-    return run.answer is not None and any(values.facts(run.answer.text))

@@ -1,15 +1,14 @@
-"""The root cause of one failed run: the first step after which it could no longer go right.
+"""The choice of one failed run's root cause among all suspects.
 
-Detectors, the comparison with references, the suite's habits and the final answer each put forward suspects. The
-earliest convincing one is the cause; failing that, the likeliest; and where the run did all that passing runs do, the
-verdict itself.
+The earliest convincing one is the cause; failing that, the likeliest; and where the run did all that passing runs do,
+the verdict itself.
 """
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from misstep.diagnosis import values
-from misstep.diagnosis.causes import answers, lapses
+from misstep.diagnosis.causes import answers, lapses, verdicts
 from misstep.diagnosis.causes.blame import blame
 from misstep.diagnosis.causes.suspects import CONVINCING, PLAUSIBLE, Suspect, likeliest
 from misstep.diagnosis.comparison import provenance
@@ -147,4 +146,4 @@ def _last_resorts(case: Case, alignment: Alignment | None) -> Iterator[Suspect |
         if doubts := alignment.differences(Harm.DOUBTFUL):
             yield blame(alignment, doubts[0], case.hidden)
         if case.verdict is not None and not flaws and likeliest(case.signs) is None:
-            yield from answers.unjust_verdict(alignment, case.verdict, doubted=bool(doubts))
+            yield from verdicts.unjust_verdict(alignment, case.verdict, doubted=bool(doubts))

@@ -8,11 +8,9 @@ suite. So are lots with the same prompt whose task ids never clash: they are par
 from collections import Counter
 from dataclasses import dataclass, field
 
-import duckdb
 import pyarrow as pa
 
-from misstep.engine import query
-from misstep.sqltext import sql_file
+from misstep.diagnosis.conclusion.workspace import Workspace
 from misstep.tables import COUNT, TEXT
 
 DEFAULT = "default"
@@ -36,10 +34,10 @@ class _Suite:
         return min(len(shared) / min(len(other.tools), len(self.tools) or 1), by_use)
 
 
-def name_lots(con: duckdb.DuckDBPyConnection) -> pa.Table:
+def name_lots(work: Workspace) -> pa.Table:
     """The suite of each ``lot`` in the table ``lots``."""
     suites: list[_Suite] = []
-    for row in query(con, sql_file(__package__, "sql/lot_tools.sql")).to_pylist():
+    for row in work.read("lot_tools").to_pylist():
         lot = _Suite([row["lot"]], {row["prompt"]}, Counter(dict(row["tools"] or ())))
         if lot.tools:
             home = max(suites, key=lambda suite: suite.covers(lot), default=None)
@@ -50,22 +48,21 @@ def name_lots(con: duckdb.DuckDBPyConnection) -> pa.Table:
             home.absorb(lot)
         else:
             suites.append(lot)
-    suites = _join_parts(suites, con)
+    suites = _join_parts(suites, work)
     named = [(lot, _name(suite, suites)) for suite in suites for lot in suite.lots]
     return pa.table(
         [[lot for lot, _ in named], [name for _, name in named]], schema=pa.schema({"lot": COUNT, "suite": TEXT})
     )
 
 
-def _join_parts(suites: list[_Suite], con: duckdb.DuckDBPyConnection) -> list[_Suite]:
+def _join_parts(suites: list[_Suite], work: Workspace) -> list[_Suite]:
     if len(suites) < 2:
         return suites
-    tasks = dict(
-        con.sql("select lot, list(distinct task_id) filter (task_id is not null) from lots group by lot").fetchall()
-    )
+    lots = work.ask("select lot, list(distinct task_id) as tasks from lots where task_id is not null group by lot")
+    tasks = {row["lot"]: row["tasks"] for row in lots.to_pylist()}
     joined: list[tuple[_Suite, set[str]]] = []
     for suite in suites:
-        own = {task for lot in suite.lots for task in tasks[lot] or ()}
+        own = {task for lot in suite.lots for task in tasks.get(lot, ())}
         for home, theirs in joined:
             if (suite.prompts & home.prompts and not own & theirs) or not (suite.tools and home.tools):
                 home.absorb(suite)

@@ -44,7 +44,7 @@ class Finding(NamedTuple):
 
 Detector = Callable[[Run], Iterable[Finding] | Finding | None]
 
-FOUND = pa.schema(
+_FOUND = pa.schema(
     dict.fromkeys(("trace_id", "span_id", "category", "evidence", "layer", "fix"), TEXT)
     | {"recovered": FLAG, "confidence": REAL, "fatal": FLAG}
 )
@@ -71,9 +71,9 @@ _TEXT_FIELDS = ("output", "error_message", "error_type", "input", "name", "attri
 
 
 def detect(con: duckdb.DuckDBPyConnection, settings: Settings, functions: Sequence[Detector]) -> pa.Table:
-    """The findings of all of a user's detectors, as ``FOUND``. ``con`` has ``spans``, ``events`` and ``traces``."""
+    """The findings of all of a user's detectors, as ``_FOUND``. ``con`` has ``spans``, ``events`` and ``traces``."""
     rules = settings.section("detectors", list[Rule], [])
-    found = [FOUND.empty_table()]
+    found = [_FOUND.empty_table()]
     functions = list(functions)
     for number, rule in enumerate(rules, 1):
         try:
@@ -105,23 +105,23 @@ def _select(rule: Rule, con: duckdb.DuckDBPyConnection) -> pa.Table:
     rows = query(con, rule.sql or _matching(rule))
     if missing := {"trace_id", "span_id"} - set(rows.column_names):
         raise ValueError(f"the query must select {' and '.join(sorted(missing))}")
-    evidence = rule.evidence or f"The detector for {rule.category} matched."
-    defaults: dict[str, Any] = {
+    defaults = {
         "category": rule.category,
-        "evidence": evidence,
+        "evidence": rule.evidence or f"The detector for {rule.category} matched.",
         "layer": layer,
         "fix": rule.fix,
         "recovered": False,
+        "confidence": rule.confidence,
+        "fatal": rule.fails_run,
     }
-    defaults |= {"confidence": rule.confidence, "fatal": rule.fails_run}
     chosen = ("trace_id", "span_id", "evidence", "recovered")
     columns = [
         rows[field.name].cast(field.type).fill_null(pa.scalar(defaults.get(field.name), field.type))
         if field.name in chosen and field.name in rows.column_names
         else pa.repeat(pa.scalar(defaults[field.name], field.type), len(rows))
-        for field in FOUND
+        for field in _FOUND
     ]
-    return pa.table(columns, schema=FOUND)
+    return pa.table(columns, schema=_FOUND)
 
 
 def _matching(rule: Rule) -> str:
@@ -167,7 +167,7 @@ def _call(functions: Sequence[Detector], con: duckdb.DuckDBPyConnection) -> pa.T
             except Exception as error:
                 name = getattr(function, "__name__", function)
                 raise SettingsError(f"The detector {name} failed on run {run.trace_id}: {error!r}") from error
-    return pa.Table.from_pylist(rows, FOUND)
+    return pa.Table.from_pylist(rows, _FOUND)
 
 
 def _row(run: Run, finding: Finding) -> dict[str, Any]:

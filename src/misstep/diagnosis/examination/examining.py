@@ -1,8 +1,4 @@
-"""Stage 2: all that can be told from each run by itself, for a group of whole runs at once.
-
-A built-in detector is one file in ``detectors/``. It reads the tables of `frames` and of ``sql/workspace.sql``, and
-selects rows for ``noticed``, whose columns are explained there.
-"""
+"""The steps of stage 2: prepare the tables, run the detectors, and settle each run's outcome."""
 
 from collections.abc import Sequence
 
@@ -12,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep.diagnosis import values, vocabulary
-from misstep.diagnosis.examination import custom, tasks
+from misstep.diagnosis.examination import calls, custom, tasks
 from misstep.diagnosis.examination.frames import Frames
 from misstep.diagnosis.runs import expected_calls
 from misstep.engine import query
@@ -33,11 +29,6 @@ _DETECTORS = {
     "context": "steps",
     "crashed_graders": "verdicts where crash is not null",
 }
-#: The columns of ``calls`` that are stored, for comparing results across runs and for counting moves and retries.
-_STORED_CALLS = (
-    "trace_id", "position", "tool", "role", "side_effect", "failed", "empty", "retry", "previous", "new_move",
-    "first_success", "shape",
-)  # fmt: skip
 _CHANGES = pa.schema({"run": COUNT, "text": COUNT, "tool": TEXT, "input": TEXT})
 
 
@@ -80,7 +71,8 @@ def examine(
         noticed = query(work, "from noticed order by row, category, evidence")
         sketches = query(work, _sql("sketches"), **_expectations(frames))
 
-    requests = tasks.opening_requests(frames, unnamed := pc.is_null(runs["task_id"]))
+    unnamed = pc.is_null(runs["task_id"])
+    requests = tasks.opening_requests(frames, unnamed)
     task_id = pc.coalesce(runs["task_id"], tasks.task_ids(pc.if_else(unnamed, requests, None)))
     verdict = pc.coalesce(outcomes["verdict_row"], frames.landmarks["root"], frames.landmarks["first_row"])
     return {
@@ -88,7 +80,7 @@ def examine(
             runs, task_id=task_id, **{name: outcomes[name] for name in ("outcome", "outcome_source", "stop_reason")}
         ),
         "signs": _signs(noticed, spans, frames),
-        "calls": _calls(frames),
+        "calls": calls.stored(frames.calls, frames.errors),
         "sketches": with_columns(
             sketches,
             trace_id=runs["trace_id"],
@@ -155,18 +147,4 @@ def _signs(noticed: pa.Table, spans: pa.Table, frames: Frames) -> pa.Table:
         **{name: noticed[name] for name in noticed.column_names if name not in ("row", "cause")},
         step=pc.if_else(pc.is_in(steps["kind"], pa.array(["tool", "retrieval"])), steps["label"], steps["kind"]),
         cause_position=spans["position"].take(pc.coalesce(noticed["cause"], noticed["row"])),
-    )
-
-
-def _calls(frames: Frames) -> pa.Table:
-    """One row per call, without its text. ``age_s`` is how old its result said that its data was."""
-    calls, errors = frames.calls, frames.errors
-    timeouts = errors["row"].filter(pc.equal(errors["reading"], "timeout")).combine_chunks()
-    age_s = pc.coalesce(
-        pc.divide(pc.subtract(calls["start_ms"], calls["as_of_ms"]).cast(pa.float64()), 1000), calls["age_s"]
-    )
-    return with_columns(
-        calls.select(_STORED_CALLS),
-        timed_out=pc.is_in(calls["row"], timeouts),
-        age_s=pc.if_else(pc.equal(calls["role"], "read"), age_s, None),
     )

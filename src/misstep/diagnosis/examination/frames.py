@@ -4,32 +4,21 @@
 without sorting and text is shared rather than copied, and whatever is read from a text is read once per distinct text.
 """
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import mask
-from misstep.diagnosis import values, vocabulary
-from misstep.engine import query
-from misstep.sqltext import sql_file
-from misstep.tables import TEXT, with_columns
+from misstep.conventions.arrays import mask, translate
+from misstep.diagnosis import vocabulary
+from misstep.diagnosis.examination import calls, readings
+from misstep.tables import TEXT, whole, with_columns
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
-
+_CALLS = ("tool", "retrieval")
 _AS_RECORDED = (
     "trace_id", "span_id", "parent_id", "position", "kind", "duration_ms", "version", "tool_call_id",
     "input", "output", "attributes", "error_type", "error_message", "finish_reason",
 )  # fmt: skip
-
-
-def each(function: Callable[[str], str | None], texts: Column) -> Column:
-    """``function`` of every text, worked out once for each distinct one."""
-    distinct = pc.unique(texts).drop_null()
-    return pa.array(map(function, distinct.to_pylist()), TEXT).take(pc.index_in(texts, distinct))
 
 
 class Frames:
@@ -42,7 +31,7 @@ class Frames:
         self._failed = mask(pc.equal(spans["status"], "error"))
         self.steps = self._steps(spans)
         self.errors = self._errors(runs)
-        self.calls = self._calls(con)
+        self.calls = calls.frame(self.steps.filter(self.is_kind(*_CALLS)), con)
         self.landmarks = self._landmarks(runs)
 
     def is_kind(self, *kinds: str) -> np.ndarray:
@@ -70,9 +59,9 @@ class Frames:
         pending = pc.or_(unanswered, pc.match_substring_regex(said, r"(?i)\b(pending|waiting|awaiting)\b"))
         return with_columns(
             self.landmarks,
-            stated=each(vocabulary.read_ending, self.landmarks["stop_reason"]),
+            stated=translate(whole(self.landmarks["stop_reason"]), readings.read_ending),
             finish_reason=finish,
-            finished=each(vocabulary.read_ending, finish),
+            finished=translate(whole(finish), readings.read_ending),
             root_failed=root["failed"],
             root_open=_is_open(root),
             approval_pending=pc.and_not(pending, approval["failed"]),
@@ -108,57 +97,15 @@ class Frames:
         )
 
     def _errors(self, runs: pa.Table) -> pa.Table:
-        """One row per span in error, graders aside: its step, with the fields of a `vocabulary.Error`."""
+        """One row per span in error, graders aside: its step, with the fields of a `readings.Error`."""
         failed = self.steps.filter(self._failed & ~self.is_kind("eval"))
-        is_call = pc.is_in(failed["kind"], pa.array(["tool", "retrieval"]))
+        is_call = pc.is_in(failed["kind"], pa.array(_CALLS))
         stop_reason = pc.if_else(failed["parent_id"].is_null(), runs["stop_reason"].take(failed["run"]), None)
         message = pc.coalesce(failed["error_message"], pc.if_else(is_call, failed["output"], stop_reason))
         code = pc.struct_field(pc.extract_regex(failed["attributes"], r'status_code":"?(?P<code>[45]\d\d)'), 0)
-        read = list(map(vocabulary.read_error, failed["error_type"].to_pylist(), message.to_pylist(), code.to_pylist()))
-        fields = {name: pa.array([getattr(error, name) for error in read], TEXT) for name in vocabulary.Error._fields}
+        read = list(map(readings.read_error, failed["error_type"].to_pylist(), message.to_pylist(), code.to_pylist()))
+        fields = {name: pa.array([getattr(error, name) for error in read], TEXT) for name in readings.Error._fields}
         return with_columns(failed, **fields)
-
-    def _calls(self, con: duckdb.DuckDBPyConnection) -> pa.Table:
-        """One row per call of a tool or retriever: its step, with what ``results.sql`` reads in its result.
-
-        ``call`` and ``result`` are equal for equal calls and results, and null where nothing was recorded. ``role`` is
-        what the recorder's ``side_effect`` hint, or else the tool's name, says the call does.
-        """
-        calls = self.steps.filter(self.is_kind("tool", "retrieval")).combine_chunks()
-        tools, inputs, outputs = (
-            calls[name].combine_chunks().dictionary_encode() for name in ("label", "input", "output")
-        )
-        results = query(con, sql_file(__package__, "sql/results.sql"), results=pa.table({"output": outputs.dictionary}))
-        results = with_columns(
-            results.drop_columns("structure"),
-            shape=each(values.shape, pc.if_else(results["empty"], None, results["structure"])),
-        )
-        read = results.take(pc.if_else(calls["failed"], None, outputs.indices))
-
-        hinted = pc.if_else(
-            pc.match_substring_regex(calls["attributes"], r'"tool\.side_effect":'), calls["attributes"], None
-        )
-        side_effect = pc.match_substring_regex(hinted, r'"tool\.side_effect": ?"?[tT]')
-        named = each(vocabulary.role, calls["label"])
-        role = pc.case_when(
-            pc.make_struct(
-                pc.equal(named, "handoff"),
-                pc.or_kleene(pc.equal(calls["kind"], "retrieval"), pc.invert(side_effect)),
-                pc.and_(side_effect, pc.not_equal(named, "message")),
-                field_names=["handoff", "read", "write"],
-            ),
-            *("handoff", "read", "write", named),
-        )
-        return with_columns(
-            calls.rename_columns({"label": "tool"}),
-            **{name: read[name] for name in read.column_names if name != "empty"},
-            empty=pc.fill_null(read["empty"], False),
-            side_effect=side_effect,
-            role=role,
-            call=pc.add(pc.multiply(inputs.indices.cast(pa.int64()), len(tools.dictionary)), tools.indices),
-            result=outputs.indices,
-            **_neighbours(calls["run"].to_numpy(), tools, mask(calls["failed"])),
-        )
 
     def _landmarks(self, runs: pa.Table) -> pa.Table:
         """One row per run, with the rows of its notable spans; null where it has no such span."""
@@ -174,7 +121,7 @@ class Frames:
             first_model=self._first(is_model),
             last_model=self._last(is_model),
             last_reply=self._last(is_model & ~self._failed),
-            last_call=self._last(self.is_kind("tool", "retrieval")),
+            last_call=self._last(self.is_kind(*_CALLS)),
             last_change=self._last(changes & ~self._failed),
             last_approval=self._last(self.is_kind("approval")),
         )
@@ -192,36 +139,5 @@ class Frames:
         return pa.array(rows, mask=rows < 0)
 
 
-def _neighbours(run: np.ndarray, tools: pa.DictionaryArray, failed: np.ndarray) -> dict[str, pa.Array]:
-    """How each call stands to the others of its run.
-
-    ``times`` counts the run's calls of this tool, and ``retry`` says that the last of them before this one failed.
-    ``previous`` is the last tool that succeeded. ``first_use``, ``first_success`` and ``new_move`` mark the first
-    call of the tool, its first success, and its first call after that previous tool.
-    """
-    tool, count, place = tools.indices.to_numpy().astype(np.int64), len(tools.dictionary), np.arange(len(run))
-    use = run * count + tool
-    order = np.argsort(use, kind="stable")
-    retry = np.zeros(len(run), bool)
-    retry[order[1:]] = failed[order[:-1]] & (use[order[1:]] == use[order[:-1]])
-    before = np.maximum.accumulate(np.concatenate([[-1], np.where(failed, -1, place)]))[:-1]
-    previous = np.where((before >= 0) & (run[before] == run), tool[before], -1)
-    _, uses, times = np.unique(use, return_inverse=True, return_counts=True)
-    return {
-        "times": pa.array(times[uses]),
-        "retry": pa.array(retry),
-        "previous": tools.dictionary.take(pa.array(previous, mask=previous < 0)),
-        "first_use": pa.array(_is_first(use)),
-        "first_success": pa.array(_is_first(np.where(failed, -1, use)) & ~failed),
-        "new_move": pa.array(_is_first(use * (count + 1) + previous + 1)),
-    }
-
-
-def _is_open(steps: pa.Table) -> Column:
+def _is_open(steps: pa.Table) -> pa.ChunkedArray:
     return pc.and_(steps["start_ms"].is_valid(), steps["duration_ms"].is_null())
-
-
-def _is_first(keys: np.ndarray) -> np.ndarray:
-    first = np.zeros(len(keys), bool)
-    first[np.unique(keys, return_index=True)[1]] = True
-    return first

@@ -3,12 +3,15 @@
 import hashlib
 import re
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.conventions.arrays import translate
 from misstep.diagnosis import values
-from misstep.diagnosis.examination.frames import Column, Frames, each
+from misstep.diagnosis.examination.frames import Frames
 from misstep.messages import parse_messages, read_messages
 from misstep.readers.logs.transcript import ROOT as CHAT_ROOT
+from misstep.tables import whole
 
 #: A whole message that asks for nothing. The syntax is common to Python and Arrow.
 _GREETING = (
@@ -18,7 +21,7 @@ _GREETING = (
 _PARTICULARS = r"<[a-z_]+:[0-9a-f]{16}>|[!-~]*(\d|\w[-_/@.]\w)[!-~]*"
 
 
-def latest_request(text: str | None) -> str | None:
+def _latest_request(text: str | None) -> str | None:
     """The user's last words in a prompt: the request that the run set out to serve."""
     prompt = values.decode(text)
     if isinstance(prompt, dict) and isinstance(prompt.get("messages"), list):
@@ -34,7 +37,7 @@ def latest_request(text: str | None) -> str | None:
     return next((words for words in said if len(words) >= 60 or not re.fullmatch(_GREETING, words)), None)
 
 
-def opening_requests(frames: Frames, wanted: Column) -> Column:
+def opening_requests(frames: Frames, wanted: pa.ChunkedArray) -> pa.ChunkedArray:
     """Each run's request: its user's first turn that is no greeting, else the root's input, else its first prompt.
 
     Prompts are parsed only for the runs that are ``wanted``, and each distinct one once.
@@ -48,29 +51,29 @@ def opening_requests(frames: Frames, wanted: Column) -> Column:
     plain_root = pc.if_else(pc.starts_with(root, "{"), None, root)
     recorded = pc.coalesce(plain_root, frames.at("first_model", "input")["input"], root)
     unread = pc.if_else(pc.and_(wanted, frames.landmarks["first_user"].is_null()), recorded, None)
-    return pc.coalesce(said, each(latest_request, unread))
+    return pc.coalesce(said, translate(whole(unread), _latest_request))
 
 
-def prompts(frames: Frames) -> Column:
+def prompts(frames: Frames) -> pa.Array:
     """For each run, a digest of how its system prompt starts, which names the application; else the empty string.
 
     A chat log keeps that prompt on its root, where other recorders keep the request.
     """
     root = frames.at("root", "span_id", "input")
     start = pc.utf8_slice_codeunits(pc.if_else(pc.equal(root["span_id"], CHAT_ROOT), root["input"], None), 0, 60)
-    return pc.fill_null(each(lambda text: _digest(re.sub(r"\d+", "", text)), start), "")
+    return pc.fill_null(translate(whole(start), lambda text: _digest(re.sub(r"\d+", "", text))), "")
 
 
-def task_ids(requests: Column) -> Column:
+def task_ids(requests: pa.ChunkedArray) -> pa.Array:
     """One id for requests that differ only in case and spacing."""
-    return each(lambda request: f"request-{_digest(request)}", requests)
+    return translate(whole(requests), lambda request: f"request-{_digest(request)}")
 
 
-def families(requests: Column) -> Column:
+def families(requests: pa.ChunkedArray) -> pa.ChunkedArray:
     """One id for requests that differ only in their ids, numbers and personal details."""
     distinct = pc.unique(requests).drop_null()
     masked = pc.replace_substring_regex(pc.utf8_slice_codeunits(distinct, 0, 200), _PARTICULARS, "#")
-    return each(_digest, masked).take(pc.index_in(requests, distinct))
+    return translate(masked, _digest).take(pc.index_in(requests, distinct))
 
 
 def _digest(text: str) -> str:

@@ -1,6 +1,5 @@
 -- One row per failed run, with its signs as suspects. A run is `plain` if its first sign speaks for itself, so that
 -- nothing need be read. `key` is shared by runs that have the same content, signs and ending.
-create temp table cases as
 with suspects as (
     select
         trace_id,

@@ -6,7 +6,13 @@
 -- with different tools and routes, so that they show what may vary and seldom change when a day is added.
 -- `copies` counts the passing runs that took the same route and `support` all that pass, both up to a few.
 -- `understudy` is another run that took the route.
-with passing as materialized (
+with tainted as (
+    select trace_id from disputes
+    union
+    select trace_id from anomalies
+    where not recovered and confidence >= 0.8 and (lasting or outcome_source <> 'evaluation')
+),
+passing as materialized (
     select
         trace_id, suite, task_id, family, toolset, route, signature,
         outcome_source = 'evaluation' as verified,
@@ -34,7 +40,11 @@ trusted as (
     qualify verified = bool_or(verified) over (partition by suite, scope, key)
 ),
 routes as (
-    select suite, scope, key, support, count(*) as copies, min(merit) as merit, nullif(max(merit), min(merit)) as second,
+    select
+        suite, scope, key, support,
+        count(*) as copies,
+        min(merit) as merit,
+        nullif(max(merit), min(merit)) as second,
         min(among_alike) as among_alike
     from (select * exclude (best), unnest(best) as merit, generate_subscripts(best, 1) as among_alike from trusted)
     join (select merit, route from passing) using (merit)

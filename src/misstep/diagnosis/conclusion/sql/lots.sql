@@ -1,9 +1,10 @@
 -- One row per run whose suite was not recorded, with the number of its lot: the runs of one file under one prompt.
 -- A file of a single task shows too few tools to go by, so such files are pooled.
-create temp table lots as
 with pooled as (
     select source_file from runs group by source_file having min(task_id) is not distinct from max(task_id)
 )
-select trace_id, task_id, prompt, toolset, (hash(if(source_file in (from pooled), null, source_file), prompt) >> 1)::bigint as lot
+select
+    trace_id, task_id, prompt, toolset,
+    (hash(if(source_file in (from pooled), null, source_file), prompt) >> 1)::bigint as lot
 from runs join sketches using (trace_id)
 where suite is null

@@ -1,4 +1,4 @@
--- Beside the tables of frames.py, what every detector may use.
+-- Beside the tables of frames.py and calls.py, what every detector may use.
 
 -- A text as it is quoted in evidence: on one line, and short.
 create temp macro brief(text) as regexp_replace(left(text, 160), '\s+', ' ', 'g');

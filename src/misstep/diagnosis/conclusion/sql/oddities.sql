@@ -1,0 +1,40 @@
+-- One row per result that is odd only beside other runs: of another shape than its tool's usual one, or far older.
+-- The columns are some of those of `signs`. The run recovered if the tool later gave it a sound result.
+with reshaped as (
+    select trace_id, position, tool as step, 'schema_changed' as category, evidence, 0.85 as confidence
+    from calls join departures using (tool, shape) semi join placed using (trace_id, suite)
+),
+usual_ages as (
+    select tool, quantile_disc(age_s, 0.98) as age_s
+    from calls semi join (from placed where outcome = 'success') using (trace_id)
+    where age_s is not null
+    group by tool
+    having count(*) >= 3
+),
+aged as (
+    select
+        trace_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
+        format(
+            '{} returned data that was {:.1f} hours old; in passing runs it is seldom older than {:.1f}.',
+            tool, calls.age_s / 3600, greatest(usual.age_s, 0) / 3600
+        ) as evidence
+    from calls join usual_ages as usual using (tool)
+    where calls.age_s > greatest(3 * usual.age_s, 900)
+),
+odd as (
+    from (from reshaped union all by name from aged) as odd
+    anti join (from signs where category in ('stale_data', 'truncated_result')) using (trace_id, position)
+),
+asked_again as (
+    select trace_id, tool as step, max(position) as last_sound
+    from (from calls semi join odd using (trace_id) anti join odd using (trace_id, position))
+    where not failed and not empty
+    group by all
+)
+select
+    odd.*,
+    position as cause_position,
+    coalesce(last_sound > position, false) as recovered,
+    false as lasting,
+    false as fatal
+from odd left join asked_again using (trace_id, step)

@@ -1,0 +1,30 @@
+"""The connection that stage 3 works on, with the queries in ``sql/`` by name."""
+
+import duckdb
+import pyarrow as pa
+
+from misstep.engine import query
+from misstep.sqltext import sql_file
+
+
+class Workspace:
+    def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
+        self.con = con
+
+    def make(self, *tables: str, **inputs: pa.Table) -> None:
+        """Create each table from the file of its name. The files know ``inputs`` by their keywords."""
+        for name, rows in inputs.items():
+            self.con.register(name, rows)
+        for table in tables:
+            self.con.execute(f"create table {table} as {_sql(table.removeprefix('stored.'))}")
+
+    def read(self, name: str, /, **inputs: pa.Table) -> pa.Table:
+        """The rows that the file of this name selects."""
+        return self.ask(_sql(name), **inputs)
+
+    def ask(self, sql: str, /, **inputs: pa.Table) -> pa.Table:
+        return query(self.con, sql, **inputs)
+
+
+def _sql(name: str) -> str:
+    return sql_file(__package__, f"sql/{name}.sql")
