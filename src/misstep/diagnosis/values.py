@@ -15,7 +15,8 @@ Fields = dict[str, tuple[Scalar, ...]]
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 _DIGIT = re.compile(r"\d")
 _PSEUDONYM = re.compile(r"<[a-z_]+:([0-9a-f]{16})>")
-_FACT = re.compile(r"(?<![\w.])[#$]?([A-Za-z_-]*\d(?:[\w-]|[.,](?=\d))*)", re.ASCII)
+#: The bound keeps it linear on a long rule of dashes.
+_FACT = re.compile(r"(?<![\w.])[#$]?([A-Za-z_-]{0,80}\d(?:[\w-]|[.,](?=\d))*)", re.ASCII)
 
 
 def decode(text: str | None) -> Any:

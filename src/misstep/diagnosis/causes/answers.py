@@ -41,7 +41,7 @@ def _mistaken_for(run: Run, wanted: str) -> tuple[Utterance, str] | None:
     is_quantity = _QUANTITY.fullmatch(wanted) is not None
     for reply in run.replies:
         # Numbered lists and quoted details are full of small numbers that answer nothing.
-        for fact in values.facts(re.sub(r"(?m)^\s*(\d+\.|-) .*$", "", reply.text)):
+        for fact in values.facts(re.sub(r"(?m)^[ \t]*(\d+\.|-) .*$", "", reply.text)):
             if is_quantity and _QUANTITY.fullmatch(fact) and fact.count(".") == wanted.count("."):
                 if abs(float(fact) - float(wanted)) <= float(wanted) / 5 and not _was_read(run, fact):
                     return reply, fact

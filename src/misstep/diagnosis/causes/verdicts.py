@@ -86,7 +86,7 @@ def undeserved_pass(run: Run) -> str | None:
 
 def _gist(run: Run) -> str | None:
     """The final answer with its ids and numbers masked."""
-    return run.answer and re.sub(r"\S*\d\S*", "#", run.answer.text)
+    return run.answer and re.sub(r"(?<!\S)\S*\d\S*", "#", run.answer.text)
 
 
 def _states_facts(run: Run) -> bool:

@@ -1,5 +1,6 @@
 """Where a value in a call came from: the user, an earlier result, or nowhere."""
 
+import bisect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -55,17 +56,20 @@ def asked_for(
     """
     script = _words(str(run.expectation.get("instruction") or ""))
     is_redacted = any(value.startswith("<") for value in used | wanted)
+    aliases = {value: _aliases(run, step, value) for value in (used or kept) | wanted}
     choices = []
     for turn in turns_before(run, step):
-        chosen = [_names(run, turn.position, {value}) for value in used or kept]
-        right = _names(run, turn.position, wanted)
+        known = {
+            value: {name for name, since in each.items() if since < turn.position} for value, each in aliases.items()
+        }
+        chosen, right = [known[value] for value in used or kept], set().union(*map(known.__getitem__, wanted))
         chosen, right = [names - right for names in chosen], right.difference(*chosen)
         text = " ".join([turn.text, *hidden(turn.text)]) if is_redacted else turn.text
         named = _singled_out(text, chosen, right)
         # A simulated user who only repeats their script has not gone astray.
         if named and not (named <= script and not right & script):
-            offer = [reply.text for reply in run.replies if reply.position < turn.position][-1:]
-            is_echo = any(_singled_out(said, chosen, right) and not _found(said, right) for said in offer)
+            offer = _reply_before(run, turn)
+            is_echo = bool(_singled_out(offer, chosen, right)) and not _found(offer, right)
             choices.append((len(named), turn.position, is_echo and bool(used), turn))
     # Agreeing to the only thing that the agent offered is not asking for it.
     return None if all(is_echo for _, _, is_echo, _ in choices) else max(choices, key=lambda choice: choice[:2])[-1]
@@ -74,9 +78,9 @@ def asked_for(
 def described_instead(run: Run, step: Step, chosen: str, options: Iterable[str]) -> tuple[str, str] | None:
     """Another option that the user's words fit while they do not fit ``chosen``, with the word that shows it."""
     said = " ".join(turn.text for turn in turns_before(run, step))
-    ours = _names(run, step.position, {chosen})
+    ours = set(_aliases(run, step, chosen))
     for option in options:
-        theirs = _names(run, step.position, {option})
+        theirs = set(_aliases(run, step, option))
         if (named := _found(said, theirs - ours)) and not _found(said, ours - theirs):
             return option, min(named)
     return None
@@ -102,14 +106,19 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(text.lower()))
 
 
-def _names(run: Run, before: int, identifiers: set[str]) -> set[str]:
-    """The values themselves, and the words of the records that they identify, as known before that position."""
-    names = set(identifiers)
-    for value in filter(_is_id, identifiers):
-        for call in _results_holding(run, before, value):
-            for record in _records(call.result, value):
-                names |= _words(" ".join(_descriptions(record)))
-    return names
+def _reply_before(run: Run, turn: Utterance) -> str:
+    earlier = bisect.bisect_left(run.replies, turn.position, key=lambda reply: reply.position)
+    return run.replies[earlier - 1].text if earlier else ""
+
+
+def _aliases(run: Run, step: Step, value: str) -> dict[str, int]:
+    """A value and the words of the records that it identifies, each with the position that first showed it."""
+    since = {value: -1}
+    for call in _results_holding(run, step.position, value) if _is_id(value) else ():
+        for record in _records(call.result, value):
+            for word in _words(" ".join(_descriptions(record))):
+                since.setdefault(word, call.position)
+    return since
 
 
 def _results_holding(run: Run, before: int, value: str) -> Iterator[Step]:

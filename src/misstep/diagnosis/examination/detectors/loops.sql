@@ -3,16 +3,19 @@
 with busy as (
     select
         run, row, tool, role, call, result, failed, empty, input, output,
-        row_number() over (partition by run, tool, call order by row) = 1 and role <> 'read' and not failed as changes
+        row_number() over (partition by run, tool, call order by row) = 1
+            and role <> 'read' and not failed as changes
     from calls
-    where run in (select run from calls where times >= 3 group by run, tool, if(empty, -1, result) having count(*) >= 2)
+    where run in (
+        select run from calls where times >= 3 group by run, tool, if(empty, -1, result) having count(*) >= 2
+    )
 ),
 keyed as (
     select
         *,
         sum(changes::int) over (partition by run order by row) as epoch,
-        role in ('read', 'unknown') and (empty or strlen(output) > 20) and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query|"q"')
-            as is_search,
+        role in ('read', 'unknown') and (empty or strlen(output) > 20)
+            and regexp_matches(tool || left(input, 40), '(?i)search|retriev|query|"q"') as is_search,
         if(is_search, null, call) as question,
         if(empty, -1, result) as answer
     from busy
@@ -28,24 +31,33 @@ repeats as (
     group by run, tool, question, answer, epoch
     having times >= 3
 ),
-sequel as (
-    select
-        repeats.row,
-        bool_or(later.tool = repeats.tool and later.call = repeats.question and later.answer <> repeats.answer) as answered,
-        bool_or(later.role not in ('handoff', 'message') and later.row not in (select unnest(rows) from repeats)
-            and (later.tool <> repeats.tool or later.output is not null)) as moved_on
-    from repeats join keyed as later on later.run = repeats.run and later.row > last_row and not later.failed and not later.empty
+-- When the run last got each answer, and last used each tool for more than a repeat.
+sound as materialized (
+    from keyed where not failed and not empty
+),
+replies as (
+    select run, call, answer, max(row) as row from sound group by all
+),
+work as (
+    select run, tool, output is not null as has_result, max(row) as row
+    from sound anti join (select unnest(rows) as row from repeats) using (row)
+    where role not in ('handoff', 'message')
     group by all
 ),
 loops as (
     select
         repeats.*,
-        coalesce(moved_on, false) as recovered,
+        exists (
+            from work where work.run = repeats.run and work.row > last_row and (work.tool <> repeats.tool or has_result)
+        ) as recovered,
         coalesce(last_reply < last_row, false) as never_replied,
         run in (select run from answers where declines) as apologised
-    from repeats join landmarks using (run) left join sequel using (row)
-    -- Where neither arguments nor results were recorded, only a run that never stops calling is known to be stuck.
-    where answered is not true and (wordings > 0 or answer is not null or (never_replied and not recovered))
+    from repeats join landmarks using (run)
+    where not exists (
+        from replies
+        where replies.run = repeats.run and replies.call = question
+            and replies.row > last_row and replies.answer <> repeats.answer
+    )
 )
 select
     row,
@@ -53,7 +65,10 @@ select
     recovered,
     concat(
         tool, ' was called ', times, ' times',
-        case wordings when 0 then '' when 1 then ' with the same arguments' else ' in ' || wordings || ' wordings' end,
+        case
+            when wordings = 1 then ' with the same arguments'
+            when wordings > 1 then ' in ' || wordings || ' wordings'
+        end,
         case
             when failed then ', and failed each time'
             when empty then ', each time with an empty result'
@@ -61,6 +76,13 @@ select
         end,
         if(never_replied and not recovered, '; the run ended with no answer.', '.')
     ) as evidence,
-    case when recovered then 0.3 when failed then 0.65 when empty or never_replied or times > 3 then 0.9 else 0.7 end as confidence,
+    case
+        when recovered then 0.3
+        when failed then 0.65
+        when empty or never_replied or times > 3 then 0.9
+        else 0.7
+    end as confidence,
     not recovered and (empty or never_replied or apologised) as fatal
 from loops
+-- Where neither arguments nor results were recorded, only a run that never stops calling is known to be stuck.
+where wordings > 0 or answer is not null or (never_replied and not recovered)

@@ -15,11 +15,22 @@ arguments as materialized (
         if(is_number, regexp_replace(ltrim(parts[3], ': ['), '\.0$', ''), parts[4]) as value
     from (select *, string_split(member, '"') as parts from members)
 ),
-plain as (
-    select run, row, if(kind = 'user', input, output) as text from steps where kind in ('user', 'tool', 'retrieval') and not failed
+described as materialized (
+    select
+        *,
+        regexp_full_match(value, '[^ <]*\d[^ ]*') as has_digit,
+        has_digit and not is_number and not regexp_matches(value, '^\d{4}-\d\d-\d\d|^\d\d?:\d\d') as is_id
+    from arguments
+),
+given as (
+    select run, row, if(kind = 'user', input, output) as text
+    from steps
+    where kind in ('user', 'tool', 'retrieval') and not failed and position < 1000
 )
-select *, not is_number and regexp_full_match(value, '[^ <]*\d[^ ]*') and not regexp_matches(value, '^\d{4}-\d\d-\d\d|^\d\d?:\d\d') as is_id
-from arguments as argument
-where fruitless or (regexp_full_match(value, '[^ <]*\d[^ ]*') and not exists (
-    from plain where plain.run = argument.run and plain.row < argument.row and contains(text, value)
-))
+select * exclude (has_digit) from described where fruitless
+union all
+select * exclude (has_digit)
+from described as argument
+where not fruitless and has_digit and not exists (
+    from given where given.run = argument.run and given.row < argument.row and contains(text, value)
+)

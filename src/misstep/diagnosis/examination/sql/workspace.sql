@@ -6,6 +6,9 @@ create temp macro brief(text) as regexp_replace(left(text, 160), '\s+', ' ', 'g'
 -- What a call is about: its first argument that looks like an id.
 create temp macro subject(arguments) as regexp_extract(arguments, ': ?"([^" ]*\d[^" ]*)"', 1);
 
+-- Whether an error's reading says that the same call may well succeed if it is tried again.
+create temp macro is_hiccup(reading) as reading in ('timeout', 'rate_limit', 'outage');
+
 -- One row per event, on its span or else on the root. `place` is its order.
 create temp table happenings as
 select run, coalesce(step.row, root, first_row) as row, place, lower(type) as type, event.attributes
