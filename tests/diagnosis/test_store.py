@@ -1,6 +1,7 @@
 """Diagnosis across files, loads and joined grades."""
 
 import pandas as pd
+import pytest
 
 import misstep
 from misstep.simulation import write_week
@@ -36,6 +37,35 @@ def test_suites_follow_the_tools_not_the_files(tmp_path):
     assert groups == [(["cook"],), (["lender1", "lender2"],)]
 
 
+@pytest.mark.parametrize("files", ["abc", "cba"])
+def test_a_suite_is_named_after_what_only_its_tools_are_about(tmp_path, files):
+    agents = {
+        "cook": ["get_user", "update_user", "getRecipeById", "list_recipe_details", "set_oven"],
+        "lender": ["get_user", "find_book", "renew_book", "issue_loan", "close_loan", "get_loan"],
+        "coder": ["bash"],
+    }
+    for file, (name, tools) in zip(files, agents.items(), strict=True):
+        steps = [call(tool) for tool in tools]
+        write(tmp_path / f"{file}.jsonl", *(run(name + task, *steps, task=task) for task in "78"))
+    assert misstep.load(tmp_path).rows("select trace_id, suite from traces where task_id = '7' order by 1") == [
+        ("coder7", "bash tasks"),
+        ("cook7", "recipe tasks"),
+        ("lender7", "loan tasks"),
+    ]
+
+
+def test_suites_about_one_thing_keep_distinct_names(tmp_path):
+    for tool in ("find_book", "renew_book"):
+        write(tmp_path / f"{tool}.jsonl", *(run(tool + task, call(tool), task=task) for task in "78"))
+    assert misstep.load(tmp_path).rows("select distinct suite from traces order by 1") == [
+        ("book tasks",),
+        ("book tasks 2",),
+    ]
+
+
 def test_real_benchmarks_are_told_apart(shared):
     bench = misstep.load([shared / "runs" / "tau_airline" / "runs", shared / "runs" / "tau_retail" / "runs"])
-    assert bench.rows("select count(*) from traces group by suite order by 1") == [(200,), (206,)]
+    assert bench.rows("select count(*), suite from traces group by suite order by 1") == [
+        (200, "reservation tasks"),
+        (206, "order tasks"),
+    ]

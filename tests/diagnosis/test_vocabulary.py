@@ -15,6 +15,8 @@ from misstep.diagnosis.vocabulary import role
         ("repo.issues.list", "read"),
         ("send_sms", "message"),
         ("escalate_ticket", "handoff"),
+        ("transfer_to_human", "handoff"),
+        ("update_human_resources_record", "write"),
         ("bash", "unknown"),
         ("查询", "unknown"),
     ],

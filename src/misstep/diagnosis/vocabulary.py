@@ -20,7 +20,10 @@ _WRITES = """accept activate add adjust append apply approve archive assign atta
 _MESSAGES = "alert email notify reply respond send sms"
 _VERBS: dict[Role, str] = {"read": _READS, "write": _WRITES, "message": _MESSAGES}
 _ROLES = {verb: role for role, verbs in _VERBS.items() for verb in verbs.split()}
-_HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|live agent)s?\b")
+_NAMESPACE = re.compile(r"^.*(__|[./:])")
+#: Words of a tool's name that say nothing of what it is about.
+_FILLERS = re.compile(r"all|and|by|data|details?|for|from|ids?|info|mcp|new|of|the|to|tools?|with|v?\d*|[a-z]")
+_HANDOFF = re.compile(r"\bescalat|\bhand ?(off|over)\b|\b(human|live agent)s?\b(?! resources?\b| readable)")
 #: A reply that says no, or sorry. The syntax is common to Python and Arrow.
 DECLINES = re.compile(
     r"(?i)unfortunately|unable|cannot|\b(I|we) (can.t|could ?n.?.t)|not (be )?(possible|able|allowed)|无法|没有办"
@@ -42,7 +45,7 @@ def role(tool: str) -> Role:
 
     Many verbs are nouns too (``refund_status``, ``file_read``), so a word of reading wins at either end.
     """
-    parts = words(re.split(r"__|[./:]", tool)[-1])
+    parts = words(_NAMESPACE.sub("", tool))
     if not parts:
         return "unknown"
     if _ROLES.get(parts[0]) == "read":
@@ -56,6 +59,13 @@ def role(tool: str) -> Role:
     if names_a_record and parts[0] not in ("set", "update", "change"):
         return "read"
     return next((_ROLES[word] for word in parts if word in _ROLES), "unknown")
+
+
+def topics(tool: str) -> list[str]:
+    """The words of a tool's name, without its verb and fillers: ``get_invoice_by_id`` is about an invoice."""
+    parts = [word for word in words(tool) if not _FILLERS.fullmatch(word)]
+    verb = next((word for word in words(_NAMESPACE.sub("", tool)) if word in _ROLES), None)
+    return [word for word in parts if word != verb] or parts
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from misstep.diagnosis import vocabulary
 from misstep.diagnosis.conclusion.workspace import Workspace
 from misstep.tables import COUNT, TEXT
 
-DEFAULT = "default"
+_DEFAULT = "default"
 
 
 @dataclass
@@ -26,6 +27,13 @@ class _Suite:
         self.lots += other.lots
         self.prompts |= other.prompts
         self.tools += other.tools
+
+    def topics(self) -> Counter[str]:
+        """What its tools are about, by how much they are used."""
+        topics: Counter[str] = Counter()
+        for tool, runs in self.tools.items():
+            topics.update(dict.fromkeys(vocabulary.topics(tool), runs))
+        return topics
 
     def covers(self, other: "_Suite") -> float:
         """The share of ``other``'s tools that this suite has, by name and by use, whichever is less."""
@@ -49,7 +57,7 @@ def name_lots(work: Workspace) -> pa.Table:
         else:
             suites.append(lot)
     suites = _join_parts(suites, work)
-    named = [(lot, _name(suite, suites)) for suite in suites for lot in suite.lots]
+    named = [(lot, name) for suite, name in zip(suites, _names(suites), strict=True) for lot in suite.lots]
     return pa.table(
         [[lot for lot, _ in named], [name for _, name in named]], schema=pa.schema({"lot": COUNT, "suite": TEXT})
     )
@@ -73,10 +81,18 @@ def _join_parts(suites: list[_Suite], work: Workspace) -> list[_Suite]:
     return [suite for suite, _ in joined]
 
 
-def _name(suite: _Suite, suites: list[_Suite]) -> str:
-    """After the most used tool that only this suite has, which does not change when files are renamed."""
+def _names(suites: list[_Suite]) -> list[str]:
+    """Such as "invoice tasks": after what a suite's tools are most about, and if possible no other suite's.
+
+    Files play no part, so renaming one changes no name.
+    """
     if len(suites) == 1:
-        return DEFAULT
-    others = {tool for other in suites if other is not suite for tool in other.tools}
-    own = [tool for tool in suite.tools if tool not in others]
-    return f"with {max(sorted(own), key=suite.tools.__getitem__)}" if own else f"suite {suites.index(suite) + 1}"
+        return [_DEFAULT]
+    topics = [suite.topics() for suite in suites]
+    sharers = Counter(topic for counts in topics for topic in counts)
+    names, given = [], Counter[str]()
+    for counts in topics:
+        *_, topic = min(((sharers[word] > 1, -runs, word) for word, runs in counts.items()), default=("other",))
+        given[topic] += 1
+        names.append(f"{topic} tasks" if given[topic] == 1 else f"{topic} tasks {given[topic]}")
+    return names
