@@ -148,9 +148,18 @@ class Run:
 
     @lazy
     def expectation(self) -> dict[str, Any]:
-        """What the grader looked for: any of ``expected_actions``, ``expected_outputs`` and ``instruction``."""
-        stated = (step.arguments for step in reversed(self.steps) if step.kind == "eval")
-        return next((value for value in stated if isinstance(value, dict)), {})
+        """What graders looked for: any of ``expected_actions``, ``expected_outputs`` and ``instruction``.
+
+        Each is as the last grader to state it had it. ``expected_actions`` is a list, or else absent.
+        """
+        stated = (step.arguments for step in self.steps if step.kind == "eval")
+        return {
+            name: value
+            for arguments in stated
+            if isinstance(arguments, dict)
+            for name, value in arguments.items()
+            if isinstance(value, list) or (value and name != "expected_actions")
+        }
 
 
 def _replies(steps: Iterable[Step]) -> Iterator[Utterance]:

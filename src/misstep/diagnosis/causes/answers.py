@@ -98,4 +98,9 @@ def _was_seen(run: Run, fact: str) -> bool:
     texts = (
         text for step in run.steps if step.kind != "eval" for text in (step.input, step.kind != "model" and step.output)
     )
-    return any(fact in text.lower() for text in texts if text)
+    return any(fact in text.lower() or _has_grouped(text, fact) for text in texts if text)
+
+
+def _has_grouped(text: str, number: str) -> bool:
+    """Whether a text states a number with commas between its thousands."""
+    return len(number) > 3 and number in text.replace(",", "") and number in values.facts(text)

@@ -87,11 +87,13 @@ def _changed_world(pair: Pair) -> str:
     assert pair.step and pair.other
     call, other = pair.step, pair.other
     seen, usual = values.fields(call.output), values.fields(pair.usual)
-    if not any(map(any, seen.values())):
+    # A zero or a no is an answer, unless it is all that is left of the usual result.
+    is_blank = all(value in (None, "") for members in seen.values() for value in members)
+    if is_blank or (usual.keys() - seen.keys() and not any(map(any, seen.values()))):
         return "empty_result"
     if any("schema" in field for field in pair.fields) or (usual.keys() - seen.keys() and seen.keys() - usual.keys()):
         return "schema_changed"
-    if (pair.usual or "").startswith((call.output or "").rstrip(".…")):
+    if isinstance(call.result, str) and (pair.usual or "").startswith((call.output or "").rstrip(".…")):
         return "truncated_result"
     return "wrong_result" if call.version != other.version else "data_changed"
 

@@ -86,7 +86,7 @@ def _roles(calls: pa.Table, side_effect: pa.ChunkedArray) -> pa.ChunkedArray:
     """What each call does, by the hint or else by the tool's name."""
     named = translate(whole(calls["tool"]), vocabulary.role)
     overruled = {
-        "handoff": pc.equal(named, "handoff"),
+        "handoff": pc.and_(pc.equal(named, "handoff"), pc.equal(calls["kind"], "tool")),
         "read": pc.or_kleene(pc.equal(calls["kind"], "retrieval"), pc.invert(side_effect)),
         "write": pc.and_(side_effect, pc.not_equal(named, "message")),
     }

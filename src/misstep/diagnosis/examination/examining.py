@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.diagnosis import values, vocabulary
+from misstep.diagnosis import values
 from misstep.diagnosis.examination import calls, custom, tasks
 from misstep.diagnosis.examination.frames import Frames
 from misstep.diagnosis.runs import expected_calls
 from misstep.engine import query
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
-from misstep.tables import COUNT, SPANS, TEXT, with_columns
+from misstep.tables import COUNT, FLAG, SPANS, TEXT, whole, with_columns
 
 #: In order, since a detector may read what those before it noticed. Each runs only if its condition finds a row:
 #: most of a small load's time would otherwise go on planning queries that select nothing.
@@ -125,16 +125,19 @@ def _expectations(frames: Frames) -> dict[str, pa.Table]:
     """The runs whose grader expected actions, and the changes among those. ``text`` numbers the distinct lists."""
     graders = frames.steps.select(["run", "input"]).filter(frames.is_kind("eval"))
     stating = graders.filter(pc.match_substring(graders["input"], '"expected_actions"'))
-    latest = stating.group_by("run", use_threads=False).aggregate([("input", "last")])
-    texts = latest["input_last"].combine_chunks().dictionary_encode()
+    texts = whole(stating["input"]).dictionary_encode()
+    lists = [expected_calls(values.decode(text)) for text in texts.dictionary.to_pylist()]
+    is_list = pa.array([expected is not None for expected in lists], FLAG).take(texts.indices)
+    stated = pa.table({"run": stating["run"], "text": texts.indices}).filter(is_list)
+    latest = stated.group_by("run", use_threads=False).aggregate([("text", "last")])
     changes = [
         {"text": number, "tool": call.name, "input": call.input}
-        for number, text in enumerate(texts.dictionary.to_pylist())
-        for call in expected_calls(values.decode(text)) or ()
-        if vocabulary.role(call.name) not in ("read", "handoff")
+        for number, expected in enumerate(lists)
+        for call in expected or ()
+        if call.role not in ("read", "handoff")
     ]
     return {
-        "expectations": pa.table({"run": latest["run"], "text": texts.indices}),
+        "expectations": latest.rename_columns({"text_last": "text"}),
         "expected_changes": pa.Table.from_pylist(changes, _CHANGES),
     }
 

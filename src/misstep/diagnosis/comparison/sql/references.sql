@@ -15,7 +15,9 @@ nearest_tools as (
     where list_has_any(ours.tools, theirs.tools)
     qualify row_number() over (
         partition by suite, ours.toolset
-        order by len(list_intersect(ours.tools, theirs.tools)) / len(list_distinct(ours.tools || theirs.tools)) desc, theirs.tools
+        order by
+            len(list_intersect(ours.tools, theirs.tools)) / len(list_distinct(ours.tools || theirs.tools)) desc,
+            theirs.tools
     ) <= 3
 ),
 keys as (
@@ -35,7 +37,9 @@ offered as (
     qualify breadth = min(breadth) over (partition by keys.trace_id)
 ),
 chosen as (
-    select trace_id, scope, list_sort(list({'key': key, 'rank': rank, 'id': reference_id, 'copies': copies})) as members,
+    select
+        trace_id, scope,
+        list_sort(list({'key': key, 'rank': rank, 'id': reference_id, 'copies': copies})) as members,
         greatest(max(support), count(*)) as support,
         bool_and(verified) as verified,
         bit_xor(hash(reference_id, signature, copies, support, verified)) as digest

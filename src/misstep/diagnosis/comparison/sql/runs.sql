@@ -19,5 +19,6 @@ select
     error_message
 from (from stored.spans where trace_id in $chosen)
 join (select trace_id, first_prompt, last_prompt from stored.sketches where trace_id in $chosen) using (trace_id)
-left join (select trace_id, position, side_effect from stored.calls where side_effect is not null and trace_id in $chosen)
-    using (trace_id, position)
+left join (
+    select trace_id, position, side_effect from stored.calls where side_effect is not null and trace_id in $chosen
+) using (trace_id, position)

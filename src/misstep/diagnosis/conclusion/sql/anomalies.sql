@@ -23,7 +23,7 @@ usage as (
     group by all
 ),
 changing_tools as (
-    select distinct tool from calls where role in ('write', 'message')
+    select suite, step as tool from usage where step in (select tool from calls where role in ('write', 'message'))
 ),
 weighed as (
     select
@@ -51,4 +51,6 @@ select * exclude (commonplace, habitual) replace (
     if(commonplace and not fatal, least(confidence, 0.25), confidence)::double as confidence
 )
 from weighed
-where not habitual and (verb is null or exists (from changing_tools where contains(lower(tool), verb)))
+where not habitual and (verb is null or exists (
+    from changing_tools where changing_tools.suite = weighed.suite and contains(lower(tool), verb)
+))

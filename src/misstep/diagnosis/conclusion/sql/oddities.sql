@@ -4,11 +4,16 @@ with reshaped as (
     select trace_id, position, tool as step, 'schema_changed' as category, evidence, 0.85 as confidence
     from calls join departures using (tool, shape) semi join placed using (trace_id, suite)
 ),
-usual_ages as (
-    select tool, quantile_disc(age_s, 0.98) as age_s
-    from calls semi join (from placed where outcome = 'success') using (trace_id)
+dated as (
+    select trace_id, position, suite, outcome, tool, age_s
+    from calls join placed using (trace_id)
     where age_s is not null
-    group by tool
+),
+usual_ages as (
+    select suite, tool, quantile_disc(age_s, 0.98) as age_s
+    from dated
+    where outcome = 'success'
+    group by suite, tool
     having count(*) >= 3
 ),
 aged as (
@@ -16,10 +21,10 @@ aged as (
         trace_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
         format(
             '{} returned data that was {:.1f} hours old; in passing runs it is seldom older than {:.1f}.',
-            tool, calls.age_s / 3600, greatest(usual.age_s, 0) / 3600
+            tool, dated.age_s / 3600, greatest(usual.age_s, 0) / 3600
         ) as evidence
-    from calls join usual_ages as usual using (tool)
-    where calls.age_s > greatest(3 * usual.age_s, 900)
+    from dated join usual_ages as usual using (suite, tool)
+    where dated.age_s > greatest(3 * usual.age_s, 900)
 ),
 odd as (
     from (from reshaped union all by name from aged) as odd

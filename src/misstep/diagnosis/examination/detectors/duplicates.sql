@@ -4,9 +4,13 @@ with candidates as (
         run, row, turn, tool, role, failed, input, result, tool_call_id,
         nullif(regexp_extract(concat(attributes, input), '(?i)idempotency.?key": ?"([^"]+)"', 1), '') as key,
         hash(tool, if(key is null, input, replace(input, key, ''))) as intent,
-        row in (select row from happenings where regexp_matches(type, 'accepted|committed|delivered|applied')) as accepted,
+        row in (select row from happenings where regexp_matches(type, 'accepted|committed|delivered|applied'))
+            as accepted,
         row in (select row from happenings where regexp_matches(type, 'dedup|duplicate|replay'))
-            or regexp_matches(concat(attributes, output), '(?i)(dedup\w*|duplicate|replay\w*)": ?true|": ?"(dedup|duplicate|already)') as absorbed,
+            or regexp_matches(
+                concat(attributes, output),
+                '(?i)(dedup\w*|duplicate|replay\w*)": ?true|": ?"(dedup|duplicate|already)'
+            ) as absorbed,
         row in (select row from errors where reading = 'timeout') as timed_out
     from calls
     where times >= 2 and role <> 'read'
@@ -14,8 +18,10 @@ with candidates as (
 pairs as (
     select
         *,
-        lag({'row': row, 'turn': turn, 'key': key, 'id': tool_call_id, 'result': result, 'accepted': accepted, 'failed': failed})
-            over (partition by run, intent order by row) as earlier
+        lag({
+            'row': row, 'turn': turn, 'key': key, 'id': tool_call_id,
+            'result': result, 'accepted': accepted, 'failed': failed
+        }) over (partition by run, intent order by row) as earlier
     from candidates
     where (role in ('write', 'message') or accepted or key is not null)
         and (input is not null or key is not null or accepted)
@@ -26,18 +32,32 @@ judged as (
         *,
         coalesce(key = earlier.key, false) as same_key,
         turn is not distinct from earlier.turn and coalesce(tool_call_id = earlier.id, earlier.failed) as same_decision,
-        earlier.accepted or not earlier.failed as first_landed
+        earlier.accepted or not earlier.failed as first_landed,
+        -- Such a tool replaces what was there, so its own later call can undo it.
+        regexp_matches(tool, '(^|[^a-zA-Z])(?i:set|update|change|modify|edit|write|put)($|[^a-z])') as overwrites,
+        subject(input) as subject
     from pairs
     where earlier is not null and (accepted or not failed) and not absorbed
+),
+changes as (
+    select run, row, tool, subject(input) as subject
+    from calls semi join judged using (run)
+    where role in ('write', 'unknown') and not failed
 )
 select
     row,
-    case when same_key then 'idempotency_ignored' when same_decision then 'unsafe_retry' else 'repeated_action' end as category,
+    case
+        when same_key then 'idempotency_ignored'
+        when same_decision then 'unsafe_retry'
+        else 'repeated_action'
+    end as category,
     false as recovered,
     tool || case
         when same_key then ' was sent twice under one idempotency key, and the service accepted it both times.'
-        when not first_landed then ' timed out and was sent again under a new idempotency key, so it may have happened twice.'
-        when same_decision and key is null then ' was decided once, but the runtime sent it again with no idempotency key.'
+        when not first_landed
+            then ' timed out and was sent again under a new idempotency key, so it may have happened twice.'
+        when same_decision and key is null
+            then ' was decided once, but the runtime sent it again with no idempotency key.'
         when same_decision then ' was decided once, but the runtime sent it again under a new idempotency key.'
         else ' had already gone through when the model asked for it again with the same arguments.'
     end as evidence,
@@ -49,10 +69,11 @@ where case
     -- A service that honours a key does not accept again, and repeats its first answer.
     when same_key then (accepted and earlier.accepted) or (not earlier.failed and result <> earlier.result)
     when not first_landed then key <> earlier.key
+    when accepted and earlier.accepted then true
     -- Setting something back, after another change to it, is no repeat.
     else not exists (
-        from calls as other
+        from changes as other
         where other.run = judged.run and other.row > earlier.row and other.row < judged.row
-            and other.role in ('write', 'unknown') and not other.failed and other.tool <> judged.tool
-    ) or (accepted and earlier.accepted)
+            and (other.tool <> judged.tool or (overwrites and other.subject = judged.subject))
+    )
 end

@@ -133,8 +133,8 @@ blamed as (
         case
             when category = 'bad_value' and from_user_span then source
             -- It is the request that lacks the right, unless the agent's own credentials are at fault.
-            when category = 'not_authorised' and not regexp_matches(text, '(?i)401|token|credential|api.?key|authentica')
-                then request
+            when category = 'not_authorised'
+                and not regexp_matches(text, '(?i)401|token|credential|api.?key|authentica') then request
         end as cause,
         case
             when category = 'bad_value' then format(' The user gave {} {}.', field, value)

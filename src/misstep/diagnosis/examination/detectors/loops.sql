@@ -44,20 +44,24 @@ work as (
     where role not in ('handoff', 'message')
     group by all
 ),
+-- These two are joins because DuckDB 1.5 selects other rows if their conditions stand under `exists`.
+answered as (
+    select repeats.row
+    from repeats join replies on replies.run = repeats.run and replies.call = question
+    where replies.row > last_row and replies.answer <> repeats.answer
+),
+moved_on as (
+    select repeats.row
+    from repeats join work using (run)
+    where work.row > last_row and (work.tool <> repeats.tool or has_result)
+),
 loops as (
     select
         repeats.*,
-        exists (
-            from work where work.run = repeats.run and work.row > last_row and (work.tool <> repeats.tool or has_result)
-        ) as recovered,
+        row in (from moved_on) as recovered,
         coalesce(last_reply < last_row, false) as never_replied,
         run in (select run from answers where declines) as apologised
-    from repeats join landmarks using (run)
-    where not exists (
-        from replies
-        where replies.run = repeats.run and replies.call = question
-            and replies.row > last_row and replies.answer <> repeats.answer
-    )
+    from repeats join landmarks using (run) anti join answered using (row)
 )
 select
     row,

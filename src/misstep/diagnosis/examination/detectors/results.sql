@@ -10,6 +10,9 @@ with flawed as (
         end as category
     from calls
     where not failed and (role in ('read', 'unknown') or not empty)
+),
+asked_again as (
+    select run, tool, max(row) as last_sound from flawed where category is null and times > 1 group by all
 )
 select
     row,
@@ -23,6 +26,9 @@ select
     case when recovered then 0 when category = 'empty_result' then 0.45 else 0.8 end as confidence,
     if(category = 'empty_result', tool, null) as habit
 from flawed
-left join (select run, tool, max(row) as last_sound from flawed where category is null and times > 1 group by all) using (run, tool)
+left join asked_again using (run, tool)
 where category is not null
-    and not (category = 'empty_result' and (run, tool) in (select (run, tool) from noticed join calls using (row) where category = 'loop'))
+    -- A loop already tells of its empty results.
+    and not (category = 'empty_result' and (run, tool) in (
+        select (run, tool) from noticed join calls using (row) where category = 'loop'
+    ))

@@ -10,13 +10,22 @@ broken as (
     where fatal and (kind in ('agent', 'model') or row = root)
     group by run
 ),
+unsettled as (
+    select
+        *,
+        last_approval > coalesce(greatest(last_model, last_call), -1) and approval_pending as awaits_approval,
+        -- The root is written last, or stays open while the model waits for a tool.
+        (root is null and not has_remote_root)
+            or (root_open and stop_reason is null and finished = 'calling') as is_open
+    from finals
+),
 judged as (
     select
-        finals.*,
+        unsettled.*,
         error,
         case
-            when stated = 'paused' or awaits_approval or (interrupt is not null and (root_failed or interrupt >= coalesce(last_model, -1)))
-                then 'paused'
+            when stated = 'paused' or awaits_approval then 'paused'
+            when interrupt is not null and (root_failed or interrupt >= coalesce(last_model, -1)) then 'paused'
             when stated = 'limit' or error = 'limit_hit' then 'limit'
             when stated = 'error' or root_failed or error is not null then 'error'
             when stated in ('refusal', 'unfinished') then stated
@@ -24,14 +33,7 @@ judged as (
             when finished in ('limit', 'refusal') and last_model > coalesce(last_call, -1) then finished
             else 'normal'
         end as ending
-    from (
-        select
-            *,
-            last_approval > coalesce(greatest(last_model, last_call), -1) and approval_pending as awaits_approval,
-            -- The root is written last, or stays open while the model waits for a tool.
-            (root is null and not has_remote_root) or (root_open and stop_reason is null and finished = 'calling') as is_open
-        from finals
-    ) as finals
+    from unsettled
     left join broken using (run)
     left join interrupted using (run)
 )

@@ -20,5 +20,7 @@ select run, row, kind, label, failed, lower(concat_ws(' ', input, output, attrib
 from gate
 where run in (
     select run from gate
-    where failed or regexp_matches(lower(concat(output, attributes)), 'den[yi]|reject|declin|block|false|trigger|expire|time.?.?out')
+    where failed or regexp_matches(
+        lower(concat(output, attributes)), 'den[yi]|reject|declin|block|false|trigger|expire|time.?.?out'
+    )
 )

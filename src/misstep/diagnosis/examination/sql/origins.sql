@@ -32,14 +32,16 @@ recorded as (
     from said
     group by run
 ),
+searchable as (
+    select *, if(run in (select run from doubtful where is_number), replace(text, ',', ''), null) as ungrouped from said
+),
 sources as (
     select
         argument.row, field, value,
         -- A prompt repeats the results before it, so it counts only where nothing else has the value.
         arg_min(said.row, (kind = 'model' and not is_first_prompt, kind = 'agent', said.row)) as source
     from doubtful as argument
-    join (select *, if(run in (select run from doubtful where is_number), replace(text, ',', ''), null) as ungrouped from said) as said
-        on said.run = argument.run and said.row < argument.row
+    join searchable as said on said.run = argument.run and said.row < argument.row
     where (contains(text, sought) or (is_number and contains(ungrouped, value)))
         -- A framework's own spans pass the model's decision along, which is no source.
         and not (kind in ('other', 'agent') and not is_root and contains(text, lower(tool)))
@@ -73,7 +75,8 @@ select
         when kind in ('agent', 'model') and user_span < row then 'prompt'
         when kind = 'agent' or is_first_prompt then 'user'
         when kind = 'model' then 'prompt'
-        when contains(text, lower(format('"{}":"{}"', field, value))) or contains(text, lower(format('"{}": "{}"', field, value))) then 'listed'
+        when contains(text, lower(format('"{}":"{}"', field, value)))
+            or contains(text, lower(format('"{}": "{}"', field, value))) then 'listed'
         when source is not null then 'result'
         when heard < row and (deaf < row) is not true and not value ^@ '<' then 'nowhere'
     end as origin,

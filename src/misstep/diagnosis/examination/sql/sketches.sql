@@ -31,7 +31,10 @@ changes as (
     from expected_changes
 ),
 effects as (
-    select run, text, sum(hash(tool, list_sort(string_split(translate(input, ':{}[] ', ','), ','))) >> 20)::bigint as effects
+    -- Sorting the words of the arguments hides their order and spacing. The shift leaves room to sum.
+    select
+        run, text,
+        sum(hash(tool, list_sort(string_split(translate(input, ':{}[] ', ','), ','))) >> 20)::bigint as effects
     from changes
     group by all
 )

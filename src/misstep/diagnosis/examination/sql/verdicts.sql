@@ -1,9 +1,12 @@
 -- One row per graded run. It passed if no grader's latest word is a fail; `passed` is null if none gave a verdict.
 -- `row` is the span of the deciding grader, and `crash` is what it said if it broke.
 with recorded as (
-    select run, row, row as place, label as name, version, failed, concat_ws(': ', error_type, error_message) as error, attributes, output
+    select
+        run, row, row as place, label as name, version,
+        failed, concat_ws(': ', error_type, error_message) as error, attributes, output
     from graders
     union all
+    -- An event is a later word than any span.
     select
         run, row, (1::bigint << 40) + place, null, null,
         json_exists(attributes, '/error.type'), attributes ->> '/error.type', attributes, null
@@ -20,7 +23,9 @@ stated as materialized (
     select
         run, row, place, version, failed, error,
         coalesce(said[1], name, 'the grader') as grader,
-        lower(coalesce(said[2], if(contains(output, '"passed"') and json_valid(output), output, null) ->> 'passed')) as word,
+        lower(coalesce(
+            said[2], if(contains(output, '"passed"') and json_valid(output), output, null) ->> 'passed'
+        )) as word,
         try_cast(said[3] as double) as score
     from parsed
 ),
@@ -30,8 +35,8 @@ read as (
         -- Some graders look for a defect, so that "yes" or a high score is the bad news.
         regexp_matches(grader, '(?i)^(is.|has.)?(toxic|hallucinat|harmful|bias|jailbreak)\w*$') as inverted,
         case
-            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual', 'relevant',
-                'successful', '成功', '通过') then true
+            when word in ('pass', 'passed', 'success', 'succeeded', 'correct', 'ok', 'good', 'resolved', 'factual',
+                'relevant', 'successful', '成功', '通过') then true
             when word in ('fail', 'failed', 'failure', 'incorrect', 'wrong', 'bad', 'unresolved', 'hallucinated',
                 'not_relevant', 'irrelevant', '失败', '未通过', '不通过') then false
             when word in ('true', 'yes', 'false', 'no') then (word in ('true', 'yes')) <> inverted
@@ -43,7 +48,9 @@ read as (
     where not (word is null and regexp_matches(grader, '(?i)latency|duration|cost|tokens|count$|length|_m?s$'))
 ),
 latest as (
-    select run, grader, unnest(arg_max({'row': row, 'passed': passed, 'failed': failed, 'error': error, 'version': version}, place))
+    select
+        run, grader,
+        unnest(arg_max({'row': row, 'passed': passed, 'failed': failed, 'error': error, 'version': version}, place))
     from read
     group by run, grader
 )
