@@ -15,8 +15,7 @@ select
     end as input,
     if(kind in ('agent', 'other'), null, output) as output,
     version,
-    side_effect,
-    error_message
+    side_effect
 from (from stored.spans where trace_id in $chosen)
 join (select trace_id, first_prompt, last_prompt from stored.sketches where trace_id in $chosen) using (trace_id)
 left join (
