@@ -2,7 +2,7 @@
 
 import json
 import re
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pyarrow as pa
 import pytest
@@ -280,6 +280,23 @@ def test_escapes_hide_nothing(redactor, value):
         f'{{"a": "{pseudonym}"}}',
         f"https://example.com/?q=to%20{pseudonym}&page=2",
     ]
+
+
+@pytest.mark.parametrize("unencoded", ["/", "@", ";,/?:@&=+$"], ids=["Python", "only the at sign", "JavaScript"])
+@pytest.mark.parametrize(
+    "text", ["Li <li.na@example.com>", "to li+na@example.com", '{"a":1,"password":"hunter22"}', "x password=hunter22"]
+)
+def test_a_url_that_is_only_partly_encoded_hides_nothing(redactor, text, unencoded):
+    (result,) = redacted(redactor, [f"https://example.org/?q={quote(text, safe=unencoded)}&page=2"])
+    assert unquote(result) == f"https://example.org/?q={redactor.text(text)}&page=2"
+    assert "hunter22" not in result and "@example.com" not in result
+
+
+@pytest.mark.parametrize(
+    "text", ['a%20b,password="hunter22"', "\\n@a.bc.hunter22@example.com x", '{"no token: use password": "hunter22"}']
+)
+def test_a_site_that_begins_inside_another_is_found(redactor, text):
+    assert "hunter22" not in redacted(redactor, [text])[0]
 
 
 def test_json_within_json_may_escape_its_quotes_by_number(redactor):

@@ -1,7 +1,7 @@
 """Replaces secrets and personal data with typed, keyed pseudonyms. docs/privacy.md has the rules.
 
 ``values`` and ``fields`` say what is sensitive, and ``sites`` turns that into one pattern. ``scanner`` redacts a
-single text with it. ``columns`` gives the same result for Arrow tables, and is all that needs Arrow.
+single text with it, in a ``scan``. ``columns`` gives the same result for Arrow tables.
 """
 
 from misstep.redaction.content import without_content

@@ -1,6 +1,6 @@
 """One pattern for all the *sites* in a text: the places that need a closer look.
 
-``scanner`` has a method for each kind of site. RE2 finds them at the same speed however many kinds there are.
+``scan`` has a method for each kind of site. RE2 finds them at the same speed however many kinds there are.
 """
 
 import re
@@ -50,6 +50,9 @@ _HEADING = (
     rf"(?i:{_SECRET_NAME}|passwd|password_hash|pwd|pin|cvv|name|address|street|dob|birth(?:[_ ]?date|day)?|ssn"
     r"|passport|phone|mobile|(?:phone|card|passport)[_ ]number)"
 )
+#: Browsers and many libraries encode only the rest: ``hello%20ann@example.com``.
+LEFT_UNENCODED = "@:=,/;"
+_IN_A_URL = rf"(?:[\w.+~-]|%{HEX}{{2}})"
 _FLAT = r"[^\[\]{}]"
 _ANY_COLON = f"(?::|{either_spelling('：')})"
 _SEPARATOR = rf"{SPACE}(?:{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?){SPACE}|>"
@@ -86,7 +89,8 @@ def _kinds(rules: Rules) -> dict[str, str]:
             rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d+)|_|\b)"
         ),
         "percent_encoded": (
-            rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}(?:[\w.+~-]|%{HEX}{{2}})*)"
+            rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}{_IN_A_URL}*"
+            rf"(?:[{LEFT_UNENCODED}]+{_IN_A_URL}+)*)"
         ),
         "wide_digits": r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d){11,}",
     }
@@ -95,7 +99,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
 _VALUE = (
     r"""(?:\\*"[^"]*"|'[^']*'"""
     rf"|[\[{{](?:{_FLAT}|[\[{{]{_FLAT}*[\]}}])*[\]}}]"
-    rf"""|(?:[^\n"'\\]|\\+u{HEX}{{4}})*(?:[^\n"'\\,\[ \t\r]|\\+u{HEX}{{4}}))?"""
+    rf"""|(?:[^\n"'\\]|\\+u{HEX}{{4}})*(?:[^\n"'\\,\[ \t\r]|\\+u{HEX}{{4}})(?:{_IS})?)?"""
 )
 #: How much more of the text a site probably needs. Where that is too little, the whole text is scanned instead.
 _EXTENTS = {
