@@ -107,8 +107,8 @@ def test_a_total_that_arrives_late_replaces_the_estimates(write_jsonl, tmp_path)
 
 @pytest.mark.parametrize("price", [{"input": -1, "output": 1}, {"input": 1}, {"input": 1, "output": 1, "cached": 1}])
 def test_a_wrong_price_is_an_error(price):
-    with pytest.raises(misstep.MisstepError, match=r"\[prices\]"):
-        costs([call()], {"own": price})
+    with pytest.raises(misstep.MisstepError, match=r"\[prices\], entry 'own'"):
+        costs([call()], {"fine": {"input": 1, "output": 1}, "own": price})
 
 
 def test_the_price_list_is_not_imported_unless_it_is_needed(samples):

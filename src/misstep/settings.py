@@ -4,7 +4,7 @@ import os
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, get_origin
 
 import msgspec
 
@@ -43,7 +43,15 @@ class Settings:
         """One section, checked against ``shape`` (anything that ``msgspec.convert`` takes)."""
         if name not in self.values:
             return default
+        values = self.values[name]
+        if get_origin(shape) is dict and isinstance(values, dict):  # msgspec does not say which entry is wrong
+            for key, value in values.items():
+                self._checked({key: value}, shape, f"[{name}], entry {key!r}")
+        return self._checked(values, shape, f"[{name}]")
+
+    def _checked(self, values: Any, shape: type[T], place: str) -> T:
         try:
-            return msgspec.convert(self.values[name], shape, strict=False)
+            return msgspec.convert(values, shape, strict=False)
         except msgspec.ValidationError as error:
-            raise SettingsError(f"{self.path or FILE_NAME}, section [{name}]: {error}") from None
+            fault = str(error).removesuffix(" - at `$[...]`")
+            raise SettingsError(f"{self.path or FILE_NAME}, section {place}: {fault}") from None

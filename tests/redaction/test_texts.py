@@ -159,6 +159,7 @@ HARMLESS = [
     "react@18.2.0 logo@2x.png git@github.com:a/b.git sk-learn task-1234567890 .env.local PWD=/home/app",
     "http://127.0.0.1:8911/a%20b and 8.8.8.8, 100% sure",
     "DefaultAzureCredential: ManagedIdentityCredential: no endpoint",
+    "- **Last name**: The family name. First name: Not given. Password: ****",
     "I was thinking: maybe not. Put your notes in <think> tags.",
     "What is your first name? Please confirm your address: is it the same? 你的姓名是什么",
 ]
@@ -297,6 +298,35 @@ def test_a_url_that_is_only_partly_encoded_hides_nothing(redactor, text, unencod
 )
 def test_a_site_that_begins_inside_another_is_found(redactor, text):
     assert "hunter22" not in redacted(redactor, [text])[0]
+
+
+@pytest.mark.parametrize(
+    "dressed",
+    [
+        "**Password:** {}",
+        "- **Password**: {}",
+        "`password`: `{}`",
+        "\x1b[36mpassword\x1b[0m=\x1b[1;35m{}\x1b[0m",
+    ],
+)
+def test_markdown_and_terminal_colours_do_not_part_a_name_from_its_value(redactor, dressed):
+    pseudonym = redactor.value({"password": "hunter22"})["password"]
+    assert redacted(redactor, [dressed.format("hunter22")]) == [dressed.format(pseudonym)]
+
+
+@pytest.mark.parametrize("value", ["li.na@example.com", "+86 138 0013 8000", "13800138000", "sk-demo0000key"])
+def test_terminal_colours_hide_nothing(redactor, value):
+    assert redacted(redactor, [f"\x1b[01;31m{value}\x1b[m"]) == [f"\x1b[01;31m{redactor.text(value)}\x1b[m"]
+
+
+@pytest.mark.parametrize("space", ["\N{NO-BREAK SPACE}", "\N{NARROW NO-BREAK SPACE}"])
+def test_numbers_that_are_kept_on_one_line_are_the_same_numbers(redactor, space):
+    numbers = ["+1 415 555 0133", "(415) 555-0133", "415-555-0133", "4111 1111 1111 1111", "078-05-1120"]
+    unbroken = str.maketrans({" ": space, "-": "\N{NON-BREAKING HYPHEN}"})
+    texts = [f"at {number.translate(unbroken)}." for number in numbers]
+    assert redacted(redactor, texts) == [f"at {redactor.text(number)}." for number in numbers]
+    harmless = ["2027-01-02".translate(unbroken), "1 000 000".translate(unbroken)]
+    assert redacted(redactor, harmless) == harmless
 
 
 def test_json_within_json_may_escape_its_quotes_by_number(redactor):

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
 import pyarrow as pa
@@ -25,6 +25,10 @@ class Retention(msgspec.Struct, forbid_unknown_fields=True):
 
     content_days: Days | None = None
     run_days: Days | None = None
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return settings.section("retention", cls, cls())
 
 
 def mark(commit: Commit, runs: pa.Table, what: What) -> None:
@@ -49,7 +53,7 @@ def mark(commit: Commit, runs: pa.Table, what: What) -> None:
 
 def expire(commit: Commit, settings: Settings) -> pa.Table:
     """`mark` what has outlived ``[retention]``, and return those runs."""
-    retention = settings.section("retention", Retention, Retention())
+    retention = Retention.of(settings)
     periods: dict[What, float | None] = {"run": retention.run_days, "content": retention.content_days}
     expired = [NO_RUNS]
     for what, days in periods.items():

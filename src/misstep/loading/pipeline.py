@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misstep import engine
+from misstep import engine, pricing
 from misstep.errors import LoadError, StoreError
 from misstep.loading import concluding, forgetting, grouping, segments, staging
 from misstep.loading.grouping import NO_RUNS
@@ -43,6 +43,8 @@ def load(
     files = find_files(source for source in sources if not isinstance(source, pa.Table))
     tables = [source for source in sources if isinstance(source, pa.Table)]
     redactor = Redactor.from_settings(settings)
+    for read in (pricing.own_prices, forgetting.Retention.of):
+        read(settings)  # a mistake there shows now, rather than after the files have been read
     with writing(store) as commit, workers(cluster, progress) as pool:
         commit.use_key(redactor.fingerprint)
         ledger = Ledger(commit, summary)

@@ -40,6 +40,10 @@ class Price(msgspec.Struct, forbid_unknown_fields=True):
 Overrides = dict[str, Price | list[Price]]
 
 
+def own_prices(settings: Settings) -> Overrides:
+    return settings.section("prices", Overrides, {})
+
+
 def without_estimates(spans: pa.Table) -> pa.Table:
     """``spans`` with recorded costs only, so that an estimate is never mistaken for part of a recorded total."""
     estimated = pc.fill_null(spans["cost_estimated"], False)
@@ -54,7 +58,7 @@ def price(spans: pa.Table, con: duckdb.DuckDBPyConnection, settings: Settings) -
     ``cost_estimated`` is true for an estimate, false where the cost was recorded (on the span, or in a total above
     it), and null where it is unknown.
     """
-    overrides: Overrides = settings.section("prices", Overrides, {})
+    overrides = own_prices(settings)
     spans = without_estimates(spans)
     numbered = with_columns(spans.select(_NARROW), row=pa.array(np.arange(len(spans))))
     recorded = spans["cost_usd"].is_valid().to_numpy().copy()

@@ -94,7 +94,7 @@ NAME = Rule(
     "name",
     rf"""(?:first|last|full|given|family|middle|maiden|legal|real|nick|sur|billing|shipping|{PERSON})_names?
         name_on_card cardholder 姓名 收件人 收货人 联系人""",
-    unquoted=rf"{HAN}{{2,4}}|{_NAME}(?: {_NAME}){{0,2}}",
+    unquoted=rf"{HAN}{{2,4}}|(?!(?:The|This|Your|Their|Please|Required|Optional|Not)\b){_NAME}(?: {_NAME}){{0,2}}",
     parts="( )",
 )
 SECRET = Rule(

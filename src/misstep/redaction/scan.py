@@ -260,9 +260,13 @@ class Scan:
             self.edits.append((start, end - len(ending), redacted.removesuffix(ending)))
         return end - len(ending)
 
-    def _on_wide_digits(self, site: re.Match[bytes], stop: int) -> int:
-        if redacted := self._redact_decoded(encode(unicodedata.normalize("NFKC", decode(unescape(site[0]))))):
-            self.edits.append((*site.span(), redacted))
+    def _on_typeset_number(self, site: re.Match[bytes], stop: int) -> int:
+        start, end = site.span("typeset")
+        if escape_end := self._end_of_escape_at(start):
+            return escape_end
+        plain = unicodedata.normalize("NFKC", decode(unescape(site["typeset"]))).replace("\N{HYPHEN}", "-")
+        if redacted := self._redact_decoded(encode(plain)):
+            self.edits.append((start, end, redacted))
         return site.end()
 
     def _redact_decoded(self, plain: bytes) -> bytes | None:
@@ -275,7 +279,7 @@ class Scan:
 
     def _on_field(self, site: re.Match[bytes], stop: int) -> int:
         group = "key" if site["key"] else "chinese_key"
-        name, separator, start = decode(unescape(site[group])), site["separator"].strip(), site.end()
+        name, separator, start = decode(unescape(site[group])), site["sign"] or b">", site.end()
         rule, quote = self.scanner.rules.at(name), bare_quote(site["key_quote"] or b"")
         in_a_sentence = not quote and separator not in (b"=", b">")
         is_talk = (rule is REASONING and in_a_sentence) or (rule is NAME and site["is"])  # "thinking:", "姓名是什么"

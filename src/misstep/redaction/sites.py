@@ -12,7 +12,7 @@ import re2
 from misstep.redaction.fields import PERSON, PERSONAL, Rules, loosely
 from misstep.redaction.grids import LINE_BREAK, SEPARATOR
 from misstep.redaction.pseudonyms import PSEUDONYM
-from misstep.redaction.syntax import HEX, QUOTE, SPACE, WORD_START, either_spelling
+from misstep.redaction.syntax import COLOUR, HEX, QUOTE, SPACE, WORD_START, either_spelling
 from misstep.redaction.values import DETECTORS, NUMBER
 
 #: No UTF-8 text holds this byte, and no site runs over it.
@@ -55,7 +55,15 @@ LEFT_UNENCODED = "@:=,/;"
 _IN_A_URL = rf"(?:[\w.+~-]|%{HEX}{{2}})"
 _FLAT = r"[^\[\]{}]"
 _ANY_COLON = f"(?::|{either_spelling('：')})"
-_SEPARATOR = rf"{SPACE}(?:{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?){SPACE}|>"
+_COLOUR = rf"(?:\x1b|\\+u001[bB]|\\+x1b){COLOUR}"
+#: Between a name and its value, with any Markdown or colours around it, as in ``**Password:** …``.
+_SEPARATOR = (
+    rf"(?:\*\*|`|{_COLOUR})?{SPACE}(?P<sign>{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?)"
+    rf"(?:\*\* )?{SPACE}(?:`|(?:{_COLOUR})*)|>"
+)
+#: Web pages and some models keep a number on one line with these spaces and hyphens.
+_UNBREAKING = "(?:{})".format("|".join(rf"{char}|\\+u(?i:{ord(char):04x})" for char in "\u00a0\u202f\u2011"))
+_WIDE_DIGIT = r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d)"
 
 
 def _kinds(rules: Rules) -> dict[str, str]:
@@ -76,7 +84,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
         "field": (
             rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(rules.keys)}))"
             rf"|(?P<chinese_key>{rules.chinese_keys}))"
-            rf"(?P<key_quote>{QUOTE})?(?P<separator>{_SEPARATOR})"
+            rf"(?P<key_quote>{QUOTE})?(?:{_SEPARATOR})"
         ),
         "pair": (
             rf"(?P<among_pairs>(?:\[|[\])],){SPACE})?[\[(]{SPACE}b?(?P<pair_quote>{QUOTE})"
@@ -92,7 +100,10 @@ def _kinds(rules: Rules) -> dict[str, str]:
             rf"(?:{WORD_START})?(?P<encoded>(?:\w+(?:[.+-]+\w+){{0,5}})?%[2-7]{HEX}{_IN_A_URL}*"
             rf"(?:[{LEFT_UNENCODED}]+{_IN_A_URL}+)*)"
         ),
-        "wide_digits": r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d){11,}",
+        "typeset_number": (
+            rf"(?:{WORD_START})??(?P<typeset>{_WIDE_DIGIT}{{11,}}"
+            rf"|\(?\+?\d{{1,4}}\)?(?:[ -]\(?\d{{1,4}}\)?)?(?:{_UNBREAKING}\(?\d+\)?(?:[ -]\d+)*)+)"
+        ),
     }
 
 

@@ -15,8 +15,10 @@ HEX = "[0-9a-fA-F]"
 QUOTE = r"""\\*["']"""
 SPACE = r"(?:[ \t\r\n]|\\+[nrt])*"
 ESCAPE = rf"\\(?:u{HEX}{{4}}|[nrtbf])"
+#: A terminal's code for a colour, without the escape character before it.
+COLOUR = r"\[[\d;]*m"
 #: Where a word starts, with any escape before it: the "n" of "\n" belongs to no word.
-WORD_START = rf"(?:{ESCAPE}|\\|\b)"
+WORD_START = rf"(?:{ESCAPE}|{COLOUR}|\\|\b)"
 ACCENTED = rf"(?:[\xc3-\xd3][\x80-\xbf]|\\+u0(?:0[c-fC-F]|[1-4]{HEX}){HEX})"  # Latin, Greek or Cyrillic
 HAN = rf"(?:[\xe4-\xe9][\x80-\xbf]{{2}}|\\+u[4-9]{HEX}{{3}})"
 

@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
-from misstep.redaction.syntax import ACCENTED, HEX, WORD_START, decode, encode, unescape
+from misstep.redaction.syntax import ACCENTED, COLOUR, HEX, WORD_START, decode, encode, unescape
 
 
 class Found(NamedTuple):
@@ -216,7 +216,7 @@ def _host(value: bytes) -> Found | None:
 
 
 _START = rf"(?:{WORD_START}|_)"
-_NOT_AFTER_A_WORD = rf"(?:\\(?:u{HEX}{{4}}|[nrt])|\B)"
+_NOT_AFTER_A_WORD = rf"(?:\\(?:u{HEX}{{4}}|[nrt])|{COLOUR}|\B)"
 
 #: Of two that match at the same place, the first wins.
 DETECTORS = {
