@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster, WorkerPlugin
 
 import misstep
 from misstep.cli import main
-from misstep.loading import grouping, staging
+from misstep.loading import grouping, pieces
 from tests.builders import runs, tables
 
 
@@ -27,7 +27,7 @@ def client():
 
 @pytest.fixture
 def week(write_jsonl, samples, monkeypatch):
-    monkeypatch.setattr(staging, "BLOCK_BYTES", 5000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 5000)
     monkeypatch.setattr(grouping, "GROUP_BYTES", 30_000)
     return [write_jsonl(runs(30)), samples]
 

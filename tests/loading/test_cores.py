@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import misstep
-from misstep.loading import grouping, staging, workers
+from misstep.loading import grouping, pieces, workers
 from misstep.loading.cores import Cores
 from misstep.simulation import write_week
 from tests.builders import tables
@@ -46,7 +46,7 @@ def test_the_tables_equal_those_from_threads(tmp_path, samples, monkeypatch):
     write_week(tmp_path / "week", runs=600)
     on_threads = tables(misstep.load([tmp_path / "week", samples]))
     monkeypatch.setattr(workers, "_LARGE_JOB_BYTES", 0)
-    monkeypatch.setattr(staging, "BLOCK_BYTES", 200_000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 200_000)
     monkeypatch.setattr(grouping, "GROUP_BYTES", 1_500_000)
     assert tables(misstep.load([tmp_path / "week", samples])) == on_threads
 

@@ -8,7 +8,7 @@ import pytest
 
 import misstep
 from misstep import conventions
-from misstep.loading import grouping, staging
+from misstep.loading import grouping, pieces, staging
 from misstep.readers import framing
 from tests.builders import every_byte, lines, run, runs, span, tables, tool
 
@@ -17,6 +17,7 @@ from tests.builders import every_byte, lines, run, runs, span, tables, tool
 def small_units(monkeypatch):
     """Makes a few kilobytes take the paths that gigabytes do: many pieces, batches and groups."""
     monkeypatch.setattr(framing, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(pieces, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(staging, "BLOCK_BYTES", 3000)
     monkeypatch.setattr(grouping, "GROUP_BYTES", 6000)
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from misstep.loading.pieces import Piece
 from misstep.loading.sources import MARKS, Mark, Source, shown, with_news
-from misstep.loading.staging import Piece, PieceReport
+from misstep.loading.staging import PieceReport
 from misstep.loading.summary import LoadSummary
 from misstep.redaction import Redactor
 from misstep.store import Commit

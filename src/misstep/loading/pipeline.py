@@ -18,6 +18,7 @@ from misstep.errors import LoadError, StoreError
 from misstep.loading import concluding, forgetting, grouping, segments, staging
 from misstep.loading.grouping import NO_RUNS
 from misstep.loading.ledger import Ledger
+from misstep.loading.pieces import Piece, cut, units
 from misstep.loading.sources import find_files
 from misstep.loading.summary import LoadSummary, skipped_lines
 from misstep.loading.workers import Workers, workers
@@ -50,10 +51,9 @@ def load(
         ledger = Ledger(commit, summary)
         unread = ledger.unread(files, redactor)
         pool.expect([source.unread_bytes for source in unread])
-        pieces = staging.pieces(unread, settings, redactor)
-        pieces += [staging.Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)]
-        units = list(staging.units(pieces))
-        calls = [(unit, commit.work / f"staged.{number}", settings, redactor) for number, unit in enumerate(units)]
+        pieces = cut(unread, settings, redactor)
+        pieces += [Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)]
+        calls = [(unit, commit.work / f"staged.{n}", settings, redactor) for n, unit in enumerate(units(pieces))]
         staged = pool.run("Reading", 55, staging.stage, calls)
         ledger.record(zip(pieces, (report for result in staged for report in result.reports), strict=True))
 

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 
 from misstep import conventions, engine, readers
 from misstep.loading import reading
-from misstep.loading.sources import Source, digest, shown
+from misstep.loading.pieces import Piece, first_reader
+from misstep.loading.sources import digest
 from misstep.readers import members
 from misstep.readers.containers import Container, Unreadable, table_blocks
 from misstep.readers.framing import BLOCK_BYTES, Block
@@ -25,25 +26,11 @@ from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform, with_columns
 
-_FILES_PER_UNIT = 2000
 #: Halving stops after this many failures in one unit of work, since they are then no accident of a few records.
 _MAX_MISHAPS = 500
 
 #: The runs in a batch or a segment, with roughly how many bytes each takes.
 RUN_SIZES = pa.schema({"trace_id": TEXT, "size": COUNT})
-
-
-class Piece(NamedTuple):
-    """The lines of a file that start in ``start:end``, all of any other file, or a table in memory."""
-
-    name: str  # as shown in source_file
-    content: Path | pa.Table
-    start: int
-    end: int
-
-    @property
-    def size(self) -> int:
-        return self.end - self.start
 
 
 @dataclass
@@ -73,56 +60,6 @@ class Staged:
     reports: list[PieceReport]
     batches: list[Batch] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, unread_times
-
-
-def pieces(sources: Sequence[Source], settings: Settings, redactor: Redactor) -> list[Piece]:
-    """What is unread in ``sources``, under their redacted names."""
-    names = redactor.texts(pa.array([shown(source.path) for source in sources], TEXT)).to_pylist() if sources else []
-    return [piece for source, name in zip(sources, names, strict=True) for piece in _cut(source, name, settings)]
-
-
-def _cut(source: Source, name: str, settings: Settings) -> list[Piece]:
-    """A large file of lines is cut at line breaks, so that several workers can read it."""
-    start, size = source.mark.whole_bytes, source.mark.size
-    cuts, count = [start], round(source.unread_bytes / BLOCK_BYTES)
-    if count > 1 and _can_cut(source.path, settings):
-        with source.path.open("rb") as file:
-            for number in range(1, count):
-                if (aim := start + source.unread_bytes * number // count) > cuts[-1]:
-                    file.seek(aim)
-                    while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
-                        pass
-                    cuts.append(file.tell())
-    ranges = itertools.pairwise([*(cut for cut in cuts if cut < size or cut == start), size])
-    return [Piece(name, source.path, begin, end) for begin, end in ranges]
-
-
-def _can_cut(path: Path, settings: Settings) -> bool:
-    try:
-        container = Container.of(path)
-    except (Unreadable, OSError):
-        return False
-    reader = _first_reader(container, readers.available(settings), engine.scratch()) if container.divisible else None
-    return reader is not None and reader.starts_anywhere
-
-
-def _first_reader(container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection) -> Reader | None:
-    texts = (reading.usable(block).texts for block in container.blocks(con, end=1 << 20))
-    return next(filter(None, (reading.reader_for(some, available) for some in texts)), None)
-
-
-def units(all_pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Pieces gathered into units of work, so that many small files cost little more than one large one."""
-    unit: list[Piece] = []
-    size = 0
-    for piece in all_pieces:
-        if unit and (size + piece.size > BLOCK_BYTES or len(unit) == _FILES_PER_UNIT):
-            yield unit
-            unit, size = [], 0
-        unit.append(piece)
-        size += piece.size
-    if unit:
-        yield unit
 
 
 def stage(unit: list[Piece], prefix: Path, settings: Settings, redactor: Redactor) -> Staged:
@@ -161,7 +98,7 @@ class _Stager:
             return
         try:
             container = Container.of(piece.content)
-            known = _first_reader(container, self.readers, self.con) if piece.start else None
+            known = first_reader(container, self.readers, self.con) if piece.start else None
             blocks = _until_damage(container.blocks(self.con, piece.start, piece.end))
         except Unreadable as reason:
             report.skipped = str(reason)
