@@ -27,6 +27,7 @@ dependencies:
   - tqdm>=4.66
   - vl-convert-python>=1.9
   - opentelemetry-proto>=1.30
+  - opentelemetry-sdk>=1.30
   - pip
   - pip:
       - --editable . # brings genai-prices too

@@ -259,3 +259,11 @@ def test_any_json_gives_well_formed_messages(value):
         assert isinstance(message.role, str)
         assert isinstance(message.text, str)
         assert all(isinstance(result.content, str) for result in message.tool_results)
+
+
+def test_instructions_are_a_message_in_a_request_but_only_an_echo_in_a_response():
+    said = {"role": "assistant", "content": "Sunny."}
+    request = parse_messages(json.dumps({"instructions": "Be brief.", "input": "Weather?"}), "user")
+    response = parse_messages(json.dumps({"instructions": "Be brief.", "output": [said]}), "assistant")
+    assert [(message.role, message.text) for message in request] == [("system", "Be brief."), ("user", "Weather?")]
+    assert [(message.role, message.text) for message in response] == [("assistant", "Sunny.")]

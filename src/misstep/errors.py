@@ -1,8 +1,15 @@
 """The errors that Misstep raises on purpose. Each message names the cause and the remedy."""
 
+import traceback
+
 
 class MisstepError(Exception):
     """Base of every error that is the input's fault rather than a bug."""
+
+    def _render_traceback_(self) -> list[str]:
+        """In a notebook the message stands alone, since Misstep's own frames would only bury it."""
+        cause = traceback.format_exception(self.__cause__) if self.__cause__ else []
+        return [*cause, f"{type(self).__name__}: {self}"]
 
 
 class LoadError(MisstepError):

@@ -104,7 +104,8 @@ def read_messages(value: Any, default_role: str = "user") -> list[Message]:
         return [read_message(value, default_role)]
     for key in _ENVELOPES:
         if inner := value.get(key):
-            system = read_messages(first(value, _SYSTEM_PROMPTS), "system")
+            # A response may echo the request's instructions, which the model did not say.
+            system = [] if default_role == "assistant" else read_messages(first(value, _SYSTEM_PROMPTS), "system")
             return system + read_messages(decode_if_json(inner), default_role)
     return [Message(default_role, _text(value))]
 

@@ -56,6 +56,8 @@ def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
     for pattern in patterns:
         path = Path(pattern).expanduser()
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(os.fspath(path), recursive=True)))  # noqa: PTH207
+        if Store(path).exists:
+            raise LoadError(f"{pattern} is a store, not trace files. Open it, or copy it with export().")
         if not matches:
             raise LoadError(f"Nothing is found at {pattern} (looked from {Path.cwd()}).")
         for match in map(Path.resolve, matches):

@@ -103,7 +103,7 @@ class Store:
 
     def manifest(self) -> Manifest:
         if not self.exists:
-            raise StoreError(f"{self.path} is not a Misstep store. Make one with misstep.load(PATH, store=...).")
+            raise StoreError(f"{self.path} is not a Misstep store. Load some traces into it first.")
         try:
             text = (self.path / _MANIFEST).read_bytes()
             if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
