@@ -15,7 +15,7 @@ from misstep.analyses import review as reviews
 from misstep.analyses.explain import explain
 from misstep.analyses.operations import operations, tool_health
 from misstep.analyses.summary import summary
-from misstep.errors import LoadError, QueryError
+from misstep.errors import QueryError
 from misstep.readers.containers import as_table
 from misstep.replay import packing
 from misstep.settings import Settings
@@ -241,9 +241,11 @@ def load(
     Raises:
         MisstepError: Nothing usable was found, or the store cannot be written.
     """
-    if isinstance(source, str | os.PathLike) and Store(source).exists:
-        if store is not None and Store(store).path != Store(source).path:
-            raise LoadError(f"{source} is a store, not trace files. Open it, or copy it with export().")
+    if (
+        isinstance(source, str | os.PathLike)
+        and Store(source).exists
+        and Store(store or source).path == Store(source).path
+    ):
         return open(source, settings=settings)
     is_one = isinstance(source, str | os.PathLike) or hasattr(source, "columns") or not isinstance(source, Iterable)
     given: Any = [source] if is_one else source

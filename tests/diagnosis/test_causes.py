@@ -131,6 +131,13 @@ def test_with_no_evidence_it_says_unknown_and_why(tmp_path):
     assert "no passing run" in evidence
 
 
+def test_with_no_evidence_it_passes_on_what_the_grader_said(tmp_path):
+    said = {"name": "hallucination", "score.value": 0.9, "explanation": "No such\nbook"}
+    judge = {"kind": "eval", "attrs": {f"gen_ai.evaluation.{key}": value for key, value in said.items()}}
+    ((evidence,),) = load(tmp_path, run("judged", ASK, DONE, judge)).rows("select evidence from failures")
+    assert evidence.startswith('The grader hallucination gave 0.9: "No such book". No step shows')
+
+
 def test_polling_that_ends_well_is_no_loop(tmp_path):
     polls = [call("poll_job", {"job": "J-1"}, {"state": state}) for state in ["pending"] * 4 + ["done"]]
     assert load(tmp_path, run("polled", ASK, *polls, DONE)).rows("from findings") == []
@@ -140,6 +147,12 @@ def test_a_slipped_decimal_point_is_a_finding_even_if_nothing_failed(tmp_path):
     steps = call("get_fine", {}, {"owed": 12.75}), call("charge_fee", {"fee": 1275}, {})
     bench = load(tmp_path, run("slipped", ASK, *steps, DONE))
     assert bench.rows("select evidence from findings") == [("charge_fee.fee was 1275; get_fine had returned 12.75.",)]
+
+
+@pytest.mark.parametrize(("fee", "findings"), [(2, 1), (250, 0)])
+def test_a_round_number_is_a_slip_only_of_one_under_the_same_name(tmp_path, fee, findings):
+    steps = call("get_fine", {}, {"books": 2, "fee": fee}), call("charge_fee", {"fee": 200}, {})
+    assert len(load(tmp_path, run("round", ASK, *steps, DONE)).findings) == findings
 
 
 def test_expected_actions_dispute_a_verdict_either_way(tmp_path):

@@ -6,6 +6,7 @@ format-1 holds data/native, one rejected line, one joined grade, one label and o
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import misstep
@@ -41,6 +42,12 @@ def test_it_opens_whole_and_answers(bench):
     assert bench.divergences("trace_id = 'misread'").span_id.tolist() == ["misread.4"]
     assert bench.tool_health().set_index("tool").loc["search_orders", "calls"] == 6
     assert read_run(bench, "misread").trace_id == "misread"
+
+
+def test_it_takes_grades(bench):
+    bench.join(pd.DataFrame({"trace_id": ["tr_1"], "passed": [False]}))
+    assert_whole(bench)
+    assert bench.rows("select outcome from traces where trace_id = 'tr_1'") == [("failure",)]
 
 
 def test_it_takes_more_runs_and_remembers_its_deletion(bench, write_jsonl, samples):

@@ -8,8 +8,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import among, first_known, known, translate, whole
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, translate
 from misstep.conventions.content import settle_content, tool_results
 from misstep.conventions.events import feedback
 from misstep.conventions.kinds import settle_kind
@@ -20,7 +20,7 @@ from misstep.errors import SettingsError
 from misstep.readers.members import concat, from_columns
 from misstep.readers.raw import RAW_SPANS, Raw
 from misstep.settings import FILE_NAME, Settings
-from misstep.tables import TEXT, USAGE, whole
+from misstep.tables import TEXT, USAGE
 
 #: What ``[attributes]`` in the settings may fill. ``version`` is the run's, as in ``traces``.
 _SETTABLE = {

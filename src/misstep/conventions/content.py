@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import among, first_known, known, mask, matching, replace, spread, translate
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, mask, matching, replace, spread, translate
 from misstep.conventions.events import listed_content
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import ABSENT, Attributes

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from misstep.arrays import known
 from misstep.conventions import names
-from misstep.conventions.arrays import known
 from misstep.conventions.flattened import gather
 from misstep.conventions.lookup import Attributes
 from misstep.jsontext import as_text, decode_if_json, decode_mapping, first, mapping

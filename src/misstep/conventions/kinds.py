@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import among, first_known, known, spread, translate
 from misstep.conventions import names
-from misstep.conventions.arrays import among, first_known, known, spread, translate
 from misstep.conventions.lookup import Attributes
 from misstep.conventions.names import plain
 

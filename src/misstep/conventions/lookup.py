@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, has_backslash, mask, only, replace, spread
+from misstep.arrays import among, has_backslash, mask, only, replace, spread, whole
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
 from misstep.readers.members import entries, filtered, members
-from misstep.tables import REAL, TEXT, whole
+from misstep.tables import REAL, TEXT
 
 ABSENT = -1
 _NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
+from misstep.arrays import first_known
 from misstep.conventions import names
-from misstep.conventions.arrays import first_known
 from misstep.conventions.lookup import ABSENT, Attributes
 
 

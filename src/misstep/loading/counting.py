@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, known
-from misstep.tables import COUNT, RUN_FACTS, TRACES, USAGE, conform, whole
+from misstep.arrays import among, conform, known, whole
+from misstep.tables import COUNT, RUN_FACTS, TRACES, USAGE
 
 _VERSIONED_KINDS = {
     "prompt_version": ("model", "plan"),

@@ -3,6 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.errors import StoreError
 from misstep.loading.concluding import OVERRIDES
 from misstep.loading.pipeline import rebuild, writing
@@ -11,7 +12,6 @@ from misstep.loading.workers import workers
 from misstep.settings import Settings
 from misstep.store import Store, labels
 from misstep.store.folder import read_parquet, write_parquet
-from misstep.tables import whole
 
 
 def export(source: Store, runs: pa.Table, target: Store, settings: Settings) -> None:

@@ -15,12 +15,13 @@ import numpy as np
 import pyarrow as pa
 
 from misstep import engine
+from misstep.arrays import no_rows
 from misstep.loading import folding
 from misstep.loading.staging import Batch, run_sizes
 from misstep.sqltext import sql_file
 from misstep.store import Commit
 from misstep.store.folder import read_parquet
-from misstep.tables import FLAG, TEXT, TIME, no_rows
+from misstep.tables import FLAG, TEXT, TIME
 
 #: Bytes of Arrow data in a group. A worker needs several times this much memory.
 GROUP_BYTES = 192 << 20

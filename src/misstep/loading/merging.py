@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep import engine
+from misstep.arrays import conform, whole, with_columns
 from misstep.sqltext import sql_file
-from misstep.tables import EVENTS, STORED_SPANS, conform, whole, with_columns
+from misstep.tables import EVENTS, STORED_SPANS
 
 
 def ordered_spans(spans: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:

@@ -114,7 +114,7 @@ def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
     with writing(store) as commit, workers() as pool, engine.connect() as con:
         commit.use_key(redactor.fingerprint)
         commit.replace("grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades))
-        concluding.conclude(commit, settings, pool, afresh=True)
+        rebuild(commit, settings, pool, afresh=True)
 
 
 def rebuild(

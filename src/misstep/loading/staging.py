@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep import conventions, engine, readers
+from misstep.arrays import conform, with_columns
 from misstep.loading import reading
 from misstep.loading.pieces import Piece, first_reader
 from misstep.loading.sources import digest
@@ -24,7 +25,7 @@ from misstep.readers.native import UNREAD_TIME
 from misstep.readers.raw import Raw, Reader
 from misstep.redaction import Redactor
 from misstep.settings import Settings
-from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform, with_columns
+from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT
 
 #: Halving stops after this many failures in one unit of work, since they are then no accident of a few records.
 _MAX_MISHAPS = 500

@@ -16,10 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import with_columns
 from misstep.engine import query
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
-from misstep.tables import COUNT, FLAG, REAL, USAGE, with_columns
+from misstep.tables import COUNT, FLAG, REAL, USAGE
 
 PerMillion = Annotated[float, msgspec.Meta(ge=0)]
 _PARTS = ("input", "cache_read", "cache_write", "output")

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.engine import query
 from misstep.readers import members
 from misstep.sqltext import json_pointer, literal
-from misstep.tables import TEXT, whole
+from misstep.tables import TEXT
 
 Texts: TypeAlias = pa.Array | pa.ChunkedArray
 Connection = duckdb.DuckDBPyConnection

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import with_columns
 from misstep.engine import query
 from misstep.errors import SettingsError
 from misstep.jsontext import decode_if_json
@@ -19,7 +20,7 @@ from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, verdict
 from misstep.settings import FILE_NAME, Settings
 from misstep.sqltext import sql_file
-from misstep.tables import KINDS, TEXT, USAGE, with_columns
+from misstep.tables import KINDS, TEXT, USAGE
 
 _RUN = ("session_id", "suite", "task_id", "version", "tenant", "user_id", "stop_reason")
 #: Everything that can be mapped. Most are columns of ``spans`` or ``traces``.

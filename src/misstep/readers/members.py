@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.engine import query
 from misstep.sqltext import literal
-from misstep.tables import TEXT, whole
+from misstep.tables import TEXT
 
 
 def members(

@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import with_columns
 from misstep.engine import query
 from misstep.readers import fields, members
 from misstep.readers.raw import Raw, Reader
 from misstep.readers.times import to_time
 from misstep.sqltext import sql_file
-from misstep.tables import TEXT, with_columns
+from misstep.tables import TEXT
 
 #: Top-level fields, in lower case and without separators. Every other field becomes an attribute.
 _FIELDS = {

@@ -14,7 +14,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT, conform
+from misstep.arrays import conform
+from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT
 
 #: Attribute name to the JSON text of its value (a string keeps its quotes).
 ATTRIBUTES = pa.map_(TEXT, TEXT)

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.engine import query
 from misstep.sqltext import literal
-from misstep.tables import COUNT, REAL, TEXT, TIME, whole
+from misstep.tables import COUNT, REAL, TEXT, TIME
 
 #: Spellings beyond ISO 8601 that cannot be misread. ``01/02/2027`` can, so it is not here.
 _DATES = (

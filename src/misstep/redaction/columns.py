@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import BETWEEN_TEXTS
-from misstep.tables import whole
 
 #: Stands for a site whose text has to be scanned as a whole. No UTF-8 text holds this byte.
 _UNDECIDED = b"\xfe"

@@ -61,7 +61,8 @@ def without_content(table: "pa.Table") -> "pa.Table":
     """Stored spans or events with their content removed. Statuses, error types, counts and verdicts stay."""
     import pyarrow as pa
 
-    from misstep.tables import TEXT, with_columns
+    from misstep.arrays import with_columns
+    from misstep.tables import TEXT
 
     columns = {name: pa.nulls(len(table), TEXT) for name in COLUMNS if name in table.column_names}
     if "output" in columns:

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole, with_columns
 from misstep.redaction import content
 from misstep.redaction.columns import redact_column, redact_distinct
 from misstep.redaction.fields import CONTENT_ATTRIBUTES, PART_CONTENT, VERSION
 from misstep.redaction.scanner import Scanner
 from misstep.redaction.sites import REASONING_TYPE
-from misstep.tables import TEXT, whole, with_columns
+from misstep.tables import TEXT
 
 _UNTOUCHED = ("trace_id", "span_id", "parent_id", "event_id", "kind", "status", "run_source_file")
 #: Besides input and output, the columns that a user's rule can name, without ``run_``. The rest hold structure.

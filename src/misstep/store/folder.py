@@ -25,8 +25,8 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from misstep.arrays import no_rows
 from misstep.errors import StoreError
-from misstep.tables import no_rows
 
 FORMAT = 1
 _MARKER, _MANIFEST, _LOCK, _WORK = "misstep-store.txt", "manifest.json", ".lock", "work"

@@ -15,6 +15,7 @@ from misstep import loading
 from misstep.analyses.display import Block, Displayed
 from misstep.analyses.grades.files import Row, describe, read_rows
 from misstep.conventions.names import plain
+from misstep.diagnosis.vocabulary import VERDICTS
 from misstep.errors import LoadError
 from misstep.phrasing import counted
 from misstep.store import Selection
@@ -28,9 +29,7 @@ _RUN_COLUMNS = {
     plain(name): name for name in ("suite", "task_id", "version", "tenant", "user_id", "session_id", "model", "weight")
 }
 
-_PASSES = ("success", "succeeded", "successful", "pass", "passed", "correct", "ok", "good", "resolved", "成功", "通过")
-_FAILS = ("failure", "fail", "failed", "incorrect", "wrong", "bad", "unresolved", "失败", "未通过", "不通过")
-_WORDS = dict.fromkeys(_PASSES, "success") | dict.fromkeys(_FAILS, "failure")
+_WORDS = {word: "success" if passed else "failure" for word, passed in VERDICTS.items()}
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "是"), 1.0) | dict.fromkeys(("false", "f", "no", "n", "否"), 0.0)
 _NO_VERDICT = {"", "-", "none", "null", "nan", "na", "n/a", "#n/a", "unknown", "pending", "skipped", "ungraded"}
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s?(%?)")

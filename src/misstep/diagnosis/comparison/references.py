@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole
 from misstep.diagnosis.comparison.habits import Habits
 from misstep.diagnosis.comparison.standard import SAME_TASK, SIMILAR, Reference, Standard
 from misstep.diagnosis.runs import Run, Runs
 from misstep.sqltext import literal, sql_file
-from misstep.tables import TEXT, whole
+from misstep.tables import TEXT
 
 #: So much text is in memory at a time. Each batch reads the spans once.
 _BATCH_BYTES = 60 << 20

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import conform, whole, with_columns
 from misstep.diagnosis.causes import verdicts
 from misstep.diagnosis.comparison import habits, references
 from misstep.diagnosis.conclusion import reasoning, shapes, suites
@@ -15,7 +16,7 @@ from misstep.diagnosis.conclusion.workspace import Workspace
 from misstep.diagnosis.taxonomy import CATEGORIES
 from misstep.redaction import Redactor
 from misstep.settings import Settings
-from misstep.tables import FAILURES, FINDINGS, TEXT, TRACES, conform, whole, with_columns
+from misstep.tables import FAILURES, FINDINGS, TEXT, TRACES
 
 _TRACES_A_BATCH = 16_384
 _CONTRADICTED = pa.schema({"signature": pa.uint64(), "evidence": TEXT})

@@ -9,13 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
+from misstep.arrays import conform
 from misstep.diagnosis.causes.choice import Case, root_cause, why_unknown
 from misstep.diagnosis.causes.suspects import Suspect
 from misstep.diagnosis.comparison import references
 from misstep.diagnosis.conclusion.workspace import Workspace
 from misstep.diagnosis.taxonomy import UNKNOWN
 from misstep.redaction import Redactor
-from misstep.tables import COUNT, REAL, TEXT, conform
+from misstep.tables import COUNT, REAL, TEXT
 
 ShareOut = Callable[[Callable[..., pa.Table], list[tuple[Any, ...]]], Iterable[pa.Table]]
 

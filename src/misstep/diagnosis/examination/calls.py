@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import mask, translate
+from misstep.arrays import mask, translate, whole, with_columns
 from misstep.diagnosis import values, vocabulary
 from misstep.engine import query
 from misstep.sqltext import sql_file
-from misstep.tables import whole, with_columns
 
 #: The columns that are stored, for comparing results across runs and for counting moves and retries.
 _STORED = (

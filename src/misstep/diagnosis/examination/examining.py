@@ -7,14 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import whole, with_columns
 from misstep.diagnosis import values
 from misstep.diagnosis.examination import calls, custom, tasks
 from misstep.diagnosis.examination.frames import Frames
 from misstep.diagnosis.runs import expected_calls
+from misstep.diagnosis.vocabulary import VERDICTS
 from misstep.engine import query
 from misstep.settings import Settings
 from misstep.sqltext import sql_file
-from misstep.tables import COUNT, FLAG, SPANS, TEXT, whole, with_columns
+from misstep.tables import COUNT, FLAG, SPANS, TEXT
 
 #: In order, since a detector may read what those before it noticed. Each runs only if its condition finds a row:
 #: most of a small load's time would otherwise go on planning queries that select nothing.
@@ -85,6 +87,7 @@ def examine(
             sketches,
             trace_id=runs["trace_id"],
             ending=outcomes["ending"],
+            objection=outcomes["objection"],
             verdict_position=spans["position"].take(verdict),
             first_prompt=frames.at("first_model", "position")["position"],
             last_prompt=frames.at("last_model", "position")["position"],
@@ -105,6 +108,7 @@ def _prepare(work: duckdb.DuckDBPyConnection, frames: Frames, events: pa.Table) 
     work.register("graders", frames.steps.filter(frames.is_kind("eval")))
     work.register("guards", frames.steps.filter(frames.is_kind("guardrail", "approval")))
     work.register("numbered_events", with_columns(events, place=pa.array(np.arange(len(events)))))
+    work.register("verdict_words", pa.table({"word": list(VERDICTS), "is_pass": list(VERDICTS.values())}))
     work.execute(_sql("workspace"))
     for table in ("gates", "doubts", "verdicts"):
         work.execute(f"create temp table {table} as {_sql(table)}")

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import mask, translate
+from misstep.arrays import mask, translate, whole, with_columns
 from misstep.diagnosis import vocabulary
 from misstep.diagnosis.examination import calls, readings
-from misstep.tables import TEXT, whole, with_columns
+from misstep.tables import TEXT
 
 _CALLS = ("tool", "retrieval")
 _AS_RECORDED = (

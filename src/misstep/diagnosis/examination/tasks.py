@@ -6,12 +6,11 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import translate
+from misstep.arrays import translate, whole
 from misstep.diagnosis import values
 from misstep.diagnosis.examination.frames import Frames
 from misstep.messages import parse_messages, read_messages
 from misstep.readers.logs.transcript import ROOT as CHAT_ROOT
-from misstep.tables import whole
 
 #: A whole message that asks for nothing. The syntax is common to Python and Arrow.
 _GREETING = (

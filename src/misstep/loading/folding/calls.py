@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, known, mask, replace
+from misstep.arrays import among, known, mask, replace, whole, with_columns
 from misstep.engine import query
 from misstep.loading.folding.messages import fill_from_events, fill_tools_from_messages
 from misstep.loading.folding.totals import without_totals
 from misstep.loading.folding.tree import NONE, Tree
 from misstep.sqltext import sql_file
-from misstep.tables import USAGE, whole, with_columns
+from misstep.tables import USAGE
 
 #: JavaScript's clock has milliseconds only, and two processes never quite agree.
 _SLACK_US = 2000

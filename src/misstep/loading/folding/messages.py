@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import among, known, mask, replace, span_keys, whole, with_columns
 from misstep.conventions import names
-from misstep.conventions.arrays import among, known, mask, replace, span_keys
 from misstep.conventions.content import tool_arguments, tool_results
 from misstep.conventions.events import content_of
 from misstep.conventions.status import reported_errors
 from misstep.jsontext import as_text, decode_if_json, decode_mapping
 from misstep.messages import ToolCall, ToolResult, parse_messages
-from misstep.tables import TEXT, whole, with_columns
+from misstep.tables import TEXT
 
 #: New values, by column and row.
 Changes = dict[str, dict[int, str | None]]

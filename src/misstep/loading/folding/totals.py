@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.conventions.arrays import among, known
+from misstep.arrays import among, known, with_columns
 from misstep.loading.folding.tree import NONE, Tree, ancestry, look_up
-from misstep.tables import USAGE, with_columns
+from misstep.tables import USAGE
 
 #: A recorded total may have been rounded down by this much.
 _ROUNDING = 0.999

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import conform, whole, with_columns
 from misstep.engine import query
 from misstep.jsontext import decode_mapping, first, mapping
 from misstep.readers import members
@@ -16,7 +17,6 @@ from misstep.readers.raw import RAW_SPANS, Raw, Reader, Rows
 from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, instant, verdict
 from misstep.sqltext import sql_file
-from misstep.tables import conform, whole, with_columns
 
 #: What a trace says about its run. Newer exports repeat it on every observation.
 _RUN = {

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import with_columns
 from misstep.engine import query
 from misstep.jsontext import decode_mapping, first, mapping
 from misstep.readers import members
@@ -16,7 +17,6 @@ from misstep.readers.raw import Raw, Reader, Rows
 from misstep.readers.times import to_time
 from misstep.readers.values import EVALUATION, instant, verdict
 from misstep.sqltext import sql_file
-from misstep.tables import with_columns
 
 _LISTS = ("child_runs", "runs", "post", "patch")
 _FIELDS = spelt(

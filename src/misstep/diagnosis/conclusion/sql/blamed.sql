@@ -21,11 +21,14 @@ peers as (
 )
 select
     trace_id, position, confidence, category,
-    replace(evidence, '{passing runs}', case
+    -- Where nothing else is known, what the grader said is the best lead.
+    concat(if(category = 'unknown', objection || ' ', null), replace(evidence, '{passing runs}', case
         when passes = 1 then 'the one passing run'
         when alike = passes and passes = 2 then 'both passing runs'
         when alike = passes then format('all {} passing runs', passes)
         when alike > 1 then format('{} of {} passing runs', alike, passes)
         else 'passing runs'
-    end) as evidence
-from causes left join peers using (reference)
+    end)) as evidence
+from causes
+join (select trace_id, objection from placed) using (trace_id)
+left join peers using (reference)

@@ -64,7 +64,7 @@ lookalikes as (
     where case when contains(replace(number, '.', ''), digits) then
         trim(replace(number, '.', ''), '0') = digits and try_cast(number as double) <> try_cast(value as double)
         -- Round numbers match by chance, unless they go by the same name.
-        and (strlen(digits) >= 3 or contains(replace(output, ' ', ''), '"' || field || '":' || number))
+        and (strlen(digits) >= 3 or regexp_matches(output, format('"{}": ?{}[,}}\s]', field, regexp_escape(number))))
     end
     group by all
 )

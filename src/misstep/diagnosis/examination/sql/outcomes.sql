@@ -15,7 +15,8 @@ select
         else 'failure'
     end as outcome,
     ending,
-    verdicts.row as verdict_row
+    verdicts.row as verdict_row,
+    objection
 from endings
 left join verdicts using (run)
 left join (select distinct run from steps semi join (from noticed where fatal) using (row)) as doomed using (run)

@@ -1,7 +1,7 @@
 -- Beside the tables of frames.py and calls.py, what every detector may use.
 
 -- A text as it is quoted in evidence: on one line, and short.
-create temp macro brief(text) as regexp_replace(left(text, 160), '\s+', ' ', 'g');
+create temp macro brief(text) as regexp_replace(if(length(text) > 160, left(text, 159) || '…', text), '\s+', ' ', 'g');
 
 -- What a call is about: its first argument that looks like an id.
 create temp macro subject(arguments) as regexp_extract(arguments, ': ?"([^" ]*\d[^" ]*)"', 1);

@@ -1,4 +1,4 @@
-"""Working on some rows of a column. A mask is a NumPy array of booleans, one for each row."""
+"""Arrow tables and columns, copied no more than need be. A mask is a NumPy array of booleans, one for each row."""
 
 from collections.abc import Callable, Collection
 
@@ -6,7 +6,34 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.tables import FLAG, TEXT, whole
+from misstep.tables import FLAG, TEXT
+
+
+def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """``table`` with exactly the columns of ``schema``; those that it lacks are null."""
+    present = set(table.column_names)
+    columns = [
+        table[field.name].cast(field.type) if field.name in present else pa.nulls(len(table), field.type)
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def no_rows(schema: pa.Schema) -> pa.Table:
+    """An empty table. ``schema.empty_table()`` would import pandas, which a load with nothing new can do without."""
+    return pa.Table.from_batches([], schema)
+
+
+def whole(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """``values`` as one array. Unlike ``combine_chunks``, this does not copy a single chunk."""
+    if isinstance(values, pa.Array):
+        return values
+    return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+
+
+def with_columns(table: pa.Table, /, **columns: pa.Array | pa.ChunkedArray) -> pa.Table:
+    """``table`` with these columns replaced or added."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
