@@ -102,3 +102,10 @@ def test_a_mistake_in_the_limits_is_an_error_and_not_a_pass(bench, limits):
 def test_no_runs_is_an_error_and_not_a_pass(bench):
     with pytest.raises(misstep.MisstepError, match="no runs"):
         check(bench.where("false"))
+
+
+@pytest.mark.parametrize(("unclocked", "passed", "said"), [(40, False, "40 of 40 runs"), (3, True, "not check 3 runs")])
+def test_runs_with_no_clock_are_checked_or_named(tmp_path, unclocked, passed, said):
+    result = check(load(tmp_path, [*(run() for _ in range(100)), *(run(True, at=None) for _ in range(unclocked))]))
+    assert result.passed == passed
+    assert said in " ".join(str(result).split())

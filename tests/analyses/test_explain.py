@@ -155,3 +155,22 @@ def test_runs_with_no_evidence_are_read_last(write_jsonl):
     ]
     examples = explain(misstep.load(write_jsonl(records)), "version = 'old'").examples
     assert examples.layer.tolist() == ["tool", "unknown", "unknown", "unknown"]
+
+
+def test_a_cause_says_how_much_of_it_is_at_its_step(tmp_path):
+    def timed_out(name, version):
+        return run(True, version=version, steps=[tool(name, error="TimeoutError")])
+
+    runs = [timed_out(name, "v2") for name in ["pay"] * 8 + ["ship"] * 6 + ["mail"] * 6]
+    runs += [run(version=version) for version in ["v1"] * 50 + ["v2"] * 30]
+    found = explain(load(tmp_path, runs), "version = 'v1'", "version = 'v2'")
+    cause = found.causes.iloc[0]
+    assert (cause.step, cause.rate_candidate, cause.step_rate_candidate) == ("pay", 20 / 50, 8 / 50)
+    assert "pay: 0.0% to 16.0%" in str(found)
+
+
+@pytest.mark.parametrize(("clocked", "said"), [(0, "have no clock"), (4, "Only the 4 of 10 runs")])
+def test_no_change_is_not_claimed_of_runs_with_no_clock(tmp_path, clocked, said):
+    text = str(explain(load(tmp_path, [run(n < 2, at=n if n < clocked else None) for n in range(10)])))
+    assert said in text
+    assert ("No change in the rate" in text) == bool(clocked)

@@ -4,6 +4,7 @@ import pytest
 
 from misstep.analyses.overview import Extent, facets
 from tests import small_weeks
+from tests.analyses.made_up import load, run
 
 
 @pytest.fixture(scope="module")
@@ -36,3 +37,19 @@ def test_facets_are_conditions_and_each_comes_once(demo):
 def test_the_grain_of_a_trend(runs, hours, grain):
     start = datetime(2026, 1, 1, tzinfo=UTC)
     assert Extent(runs, start, start + timedelta(hours=hours)).grain == grain
+
+
+@pytest.mark.parametrize(
+    ("difference", "compared"),
+    [("none", True), ("suite", False), ("application", False), ("renamed", True), ("grading", False), ("crash", True)],
+)
+def test_only_like_runs_are_compared_unasked(tmp_path, difference, compared):
+    old = [run(trace_id=f"old{n}", task=f"a{n}", version="v1") for n in range(12)]
+    tasks = "a" if difference == "renamed" else "b"
+    new = [run(difference == "crash", task=f"{tasks}{n}", version="v2", at=1) for n in range(12)]
+    for (root,) in new if difference in ("application", "renamed") else ():
+        root["name"] = "another"
+    bench = load(tmp_path, old + new)
+    if joined := {"suite": {"suite": "x"}, "grading": {"passed": True}, "crash": {"passed": True}}.get(difference):
+        bench.join(bench.where(version="v1").traces[["trace_id"]].assign(**joined))
+    assert bench.latest_change() == (("version = 'v1'", "version = 'v2'") if compared else (None, None))

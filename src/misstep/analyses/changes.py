@@ -1,17 +1,24 @@
 """What changed and when: releases, steps in the failure rate, and the comparisons that they suggest."""
 
 import itertools
+from collections.abc import Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from misstep.analyses.display import short_paths
+from misstep.analyses.repeats import agent_files
 from misstep.sqltext import literal, sql_file
 from misstep.stats.changes import find_changes
 from misstep.store import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_OF_A_KIND = 8
+#: Columns whose value can stand for a filter on them.
+_NAMING = ("version", "model", "source_file", "tenant", "suite")
 
 
 class Contrast(NamedTuple):
@@ -74,7 +81,8 @@ def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
     """A baseline and a candidate filter for `explain`, or two Nones if the runs offer nothing to compare.
 
     It is the first of these that there is: the latest release against the one before, the two most used versions,
-    the runs either side of a change in the rate, the two most used models, the last day against the days before.
+    the runs either side of a change in the rate, the two most used models, two files that each hold an agent, the
+    last day against the days before. Different suites or applications, or graded and ungraded runs, are passed over.
     """
     found = contrasts(bench)
     return (found[0].baseline, found[0].candidate) if found else (None, None)
@@ -82,31 +90,66 @@ def latest_change(bench: Selection) -> tuple[str, str] | tuple[None, None]:
 
 def contrasts(bench: Selection) -> list[Contrast]:
     """The comparisons that an analyst is likely to want, the likeliest first."""
-    released = bench.rows(sql_file(__package__, "sql/releases.sql"))[::-1][:8]
-    found = [_between("version", previous, version) for version, _, previous in released]
+    released = bench.rows(sql_file(__package__, "sql/releases.sql"))[::-1][:_MOST_OF_A_KIND]
+
+    def fair(*all_found: Contrast) -> list[Contrast]:
+        return [each for each in all_found if are_comparable(bench, each.baseline, each.candidate)]
+
+    found = fair(*(_between("version", previous, version) for version, _, previous in released))
     if not found:
         found += _commonest_pair(bench, "version")
-        found += [
-            _since(at, f"The time since {at:%b %d %H:%M}", "the time before") for at in change_points(bench)["at"][::-1]
-        ]
+        steps = change_points(bench)["at"][::-1]
+        found += fair(*(_since(at, f"The time since {at:%Y-%m-%d %H:%M}", "the time before") for at in steps))
     found += _commonest_pair(bench, "model")
+    found += fair(*itertools.islice(_file_pairs(bench), _MOST_OF_A_KIND))
     ((first, last),) = bench.rows("select min(started_at), max(started_at) from traces")
     if first and last and first.date() < last.date():
-        found.append(_since(last.replace(hour=0, minute=0, second=0, microsecond=0), f"{last:%b %d}", "earlier days"))
-    return [contrast for contrast in found if _is_decided(bench, contrast)]
+        midnight = last.replace(hour=0, minute=0, second=0, microsecond=0)
+        found += fair(_since(midnight, f"{last:%Y-%m-%d}", "earlier days"))
+    return found
 
 
-def _is_decided(bench: Selection, contrast: Contrast) -> bool:
-    """Both sides have an outcome to compare, which a release that is not graded yet does not."""
-    sides = f"bool_or({contrast.baseline}) and bool_or({contrast.candidate})"
-    return bool(bench.rows(f"select {sides} from traces where outcome <> 'unknown'")[0][0])
+def are_comparable(bench: Selection, baseline: str, candidate: str) -> bool:
+    """Whether two filters choose runs with outcomes, of the same suites and applications, and graded alike."""
+    query = sql_file(__package__, "sql/comparable.sql").format(baseline=baseline, candidate=candidate)
+    return bool(bench.rows(query)[0][0])
+
+
+def named_contrast(bench: Selection, baseline: str, candidate: str) -> Contrast:
+    """Two filters, each named after the one version, model, file, tenant or suite that it chooses, if it does."""
+    return Contrast(baseline, candidate, _name(bench, baseline), _name(bench, candidate))
+
+
+def _name(bench: Selection, condition: str) -> str:
+    chosen = bench.where(condition)
+    for column in (column for column in _NAMING if column in condition):
+        query = f"select {column}, count(*) from traces group by 1"
+        counts = dict(bench.rows(query))
+        match chosen.rows(query):
+            case [(str(value), runs)] if runs == counts[value]:
+                return short_paths(filter(None, counts))[value] if column == "source_file" else value
+    return condition
 
 
 def _commonest_pair(bench: Selection, column: str) -> list[Contrast]:
-    query = f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 2"
-    # Of two names, the longer or later one is usually the newer: v9, v10.
-    values = sorted((value for (value,) in bench.rows(query)), key=lambda value: (len(value), value))
-    return [_between(column, *values)] if len(values) == 2 else []
+    """The two most used values that can be compared, if any can."""
+    query = f"select {column} from traces where {column} is not null group by 1 order by count(*) desc, 1 limit 4"
+    for pair in itertools.combinations((value for (value,) in bench.rows(query)), 2):
+        # Of two names, the longer or later one is usually the newer: v9, v10.
+        contrast = _between(column, *sorted(pair, key=lambda value: (len(value), value)))
+        if are_comparable(bench, contrast.baseline, contrast.candidate):
+            return [contrast]
+    return []
+
+
+def _file_pairs(bench: Selection) -> Iterator[Contrast]:
+    """Where files tell agents apart, each against the largest of its suite."""
+    if not (names := agent_files(bench)):
+        return
+    largest: dict[str | None, str] = {}
+    for suite, file in bench.rows("select suite, source_file from traces group by all order by count(*) desc, 2, 1"):
+        if file in names and (first := largest.setdefault(suite, file)) != file:
+            yield _between("source_file", first, file)._replace(baseline_name=names[first], candidate_name=names[file])
 
 
 def _since(moment: datetime, after: str, before: str) -> Contrast:

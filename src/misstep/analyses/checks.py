@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import msgspec
 
-from misstep.analyses.changes import releases
+from misstep.analyses.changes import are_comparable, releases
 from misstep.analyses.display import Block, Displayed, Grid
 from misstep.analyses.groups import TASK
 from misstep.analyses.operations import operations, tool_health
-from misstep.analyses.rates import failure_rate
+from misstep.analyses.rates import doubt, failure_rate
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
 from misstep.phrasing import between, counted, percent, points
@@ -82,6 +82,8 @@ class Checks(Displayed):
     table: "pd.DataFrame"
     #: Which runs were checked, against which.
     scope: str
+    #: A warning if overturning disputed verdicts would materially change the checked runs' failure rate; else empty.
+    doubt: str
 
     @property
     def passed(self) -> bool:
@@ -99,12 +101,12 @@ class Checks(Displayed):
         else:
             unmade = len(set(table.check) - made)
             yield f"No check failed, but {unmade} had too little data." if unmade else "No check failed."
-        yield self.scope
+        yield from filter(None, (self.doubt, self.scope))
         quiet = table.check.str.startswith("tool_") & table.status.isin(["pass", "skipped"])
         rows = [(row.status, row.check, row.reason) for row in table[~quiet].itertuples()]
         for (status, name), tools in table[quiet].groupby(["status", "check"]):
             remark = "within the limit" if status == "pass" else "with too few calls"
-            rows.append((status, name, f"{counted(len(tools), 'tool')} {remark}."))
+            rows.append((status, name, f"{counted(tools.subject.nunique(), 'tool')} {remark}."))
         yield Grid(("status", "check", "why"), sorted(rows, key=lambda row: _STATUSES.index(row[0])))
 
 
@@ -112,7 +114,7 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     """Test runs against the limits in ``[checks]`` of misstep.toml, or against the defaults.
 
     With no filters, the latest 24 hours of runs are checked, and the 7 days before them are the baseline. A version
-    that was released in that time is also held against the one before it.
+    that was released in that time is also held against the one before it. Runs with no clock are checked apart.
 
     Args:
         baseline: A SQL filter on ``traces`` for the runs to compare with. Left out, it means all other runs.
@@ -123,6 +125,7 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     limits = bench.store.settings.section("checks", Limits, Limits())
     if not bench.rows("select 1 from traces limit 1"):
         raise QueryError("There are no runs to check.")
+    apart: list[_Result] = []
     if baseline or candidate:
         old, new = two_sides(bench, baseline, candidate)
         scope = f"Checked {candidate or 'all other runs'} against {baseline or 'all other runs'}."
@@ -130,9 +133,12 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     else:
         old, new, scope = _latest(bench, limits)
         compared = [*_against_baseline(old, new, limits), *_on_release(bench, limits, old, new)]
-    results = [*compared, *_on_runs(new, limits), *_on_tools(new, limits)]
+        if new is not bench:
+            apart, remark = _without_clock(bench, limits)
+            scope += remark
+    results = [*compared, *_on_runs(new, limits), *_on_tools(new, limits), *apart]
     table = pd.DataFrame([result for result in results if result.check not in limits.skip], columns=_Result._fields)
-    return Checks(table[[*table.columns.drop("reason"), "reason"]], scope)
+    return Checks(table[[*table.columns.drop("reason"), "reason"]], scope, doubt(new, failure_rate(new).iloc[0]))
 
 
 def _latest(bench: Selection, limits: Limits) -> tuple[Selection, Selection, str]:
@@ -144,17 +150,39 @@ def _latest(bench: Selection, limits: Limits) -> tuple[Selection, Selection, str
     window = timedelta(hours=limits.window_hours)
     end = next((start for start in starts if start - starts[-1] < window), starts[0])
     start, first = end - window, end - window - timedelta(days=limits.baseline_days)
+    query = "select count(*) filter (started_at > ?), count(*) filter (started_at <= ?) from traces"
+    ((latest_runs, older_runs),) = bench.rows(query, [start, first])
     return (
         bench.where(f"started_at > {literal(first)} and started_at <= {literal(start)}"),
         bench.where(f"started_at > {literal(start)}"),
-        f"Checked the runs after {start:%Y-%m-%d %H:%M} UTC against the {limits.baseline_days:g} days before.",
+        f"Checked the {counted(latest_runs, 'run')} after {start:%Y-%m-%d %H:%M} UTC against the "
+        f"{limits.baseline_days:g} days before{f', and left out {older_runs:,} older' if older_runs else ''}.",
     )
+
+
+def _without_clock(bench: Selection, limits: Limits) -> tuple[list[_Result], str]:
+    """These runs belong to no window. Pooled with the latest, they would hide a bad day or be hidden by a good one."""
+    runs = bench.where("started_at is null")
+    if not (number := runs.rows("select count(*) from traces")[0][0]):
+        return [], ""
+    results = [
+        result._replace(reason=f"With no clock: {result.reason}")
+        for result in (*_on_runs(runs, limits), *_on_tools(runs, limits))
+        if result.status != "skipped"
+    ]
+    if not results:
+        return [], f" Did not check {counted(number, 'run')} with no clock: too few to judge."
+    return results, f" Checked the {counted(number, 'run')} with no clock apart, against no baseline."
 
 
 def _on_release(bench: Selection, limits: Limits, old: Selection, new: Selection) -> Iterator[_Result]:
     """A release that is a few days old has become part of the baseline, which then hides what it did."""
     recent = bench.where(f"({old.filter}) or ({new.filter})") if new.filter else bench
     for release in releases(recent).tail(1).itertuples():
+        if not are_comparable(recent, *(f"version = {literal(each)}" for each in (release.previous, release.version))):
+            reason = f"{release.version} and {release.previous} differ in suite, application or grading."
+            yield _Result("success_drop", release.version, "skipped", reason)
+            continue
         for result in _against_baseline(
             recent.where(version=release.previous), recent.where(version=release.version), limits
         ):

@@ -1,14 +1,17 @@
 """Results that explain themselves: written once as blocks, shown as plain text or as HTML."""
 
 import html
+import re
 import textwrap
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from misstep.printing import harmless, padded
 
 _WIDTH = 100
+_EXTENSIONS = re.compile(r"(?<=[^/\\])\.[a-z]+(\.(gz|zst|bz2|xz))?$")
 _CELL = "padding:2px 16px 2px 0;vertical-align:top;text-align:{}"
 
 
@@ -57,6 +60,18 @@ class Displayed(ABC):
                     parts.append(f'<p style="{style}">{html.escape(block)}</p>')
         # Without the classes, Jupyter typesets whatever stands between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:64em">{"".join(parts)}</div>'
+
+
+def short_paths(paths: Iterable[str]) -> dict[str, str]:
+    """A name for each file: its stem, under as many of its folders as it takes to tell it from the others."""
+    tails = {}
+    for path in paths:
+        parts = re.split(r"[/\\]", _EXTENSIONS.sub("", path))
+        tails[path] = ["/".join(parts[first:]) for first in reversed(range(len(parts)))] + [
+            re.split(r"[/\\]", path)[-1]
+        ]
+    uses = Counter(tail for each in tails.values() for tail in set(each))
+    return {path: next((tail for tail in each if uses[tail] == 1), path) for path, each in tails.items()}
 
 
 def _line(text: str) -> str:

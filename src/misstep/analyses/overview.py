@@ -2,16 +2,14 @@
 
 from collections import Counter
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from misstep.analyses.explain.conditions import find_sources
+from misstep.analyses.repeats import agent_files
 from misstep.sqltext import json_pointer, sql_file
 from misstep.store import Selection
 from misstep.store.opened import attribute_name
 from misstep.tables import TRACES
-
-if TYPE_CHECKING:
-    pass
 
 #: An hourly rate is mostly noise with fewer runs an hour than this.
 _BUSY_HOUR = 150
@@ -33,6 +31,8 @@ class Extent(NamedTuple):
     runs: int
     first: datetime | None
     last: datetime | None
+    #: How many have a clock.
+    clocked: int = 0
 
     @property
     def grain(self) -> str | None:
@@ -46,7 +46,7 @@ class Extent(NamedTuple):
 
 
 def extent(bench: Selection) -> Extent:
-    query = "select count(*), min(started_at), max(started_at) from traces"
+    query = "select count(*), min(started_at), max(started_at), count(started_at) from traces"
     return Extent(*bench.rows(query)[0])
 
 
@@ -57,7 +57,8 @@ def facets(bench: Selection) -> dict[str, list[str]]:
         for source in find_sources(bench, None)[0]
         if source.pointer == json_pointer(source.name) and source.name not in TRACES.names
     }
-    found = _values(bench, {column: column for column in _USUAL_FACETS}, most=_MOST_VALUES, every=1)
+    columns = [*_USUAL_FACETS, "source_file"] if agent_files(bench) else _USUAL_FACETS
+    found = _values(bench, {column: column for column in columns}, most=_MOST_VALUES, every=1)
     # Reading every run's attributes would cost more than the rest of a dashboard.
     every = extent(bench).runs // _SAMPLED_RUNS + 1
     for name, values in _values(bench, attributes, most=_FEW_VALUES + 1, every=every).items():

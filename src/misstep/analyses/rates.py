@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from misstep.analyses.groups import TASK, By, Groups, Keys
 from misstep.errors import QueryError
+from misstep.phrasing import counted, percent
 from misstep.stats.differences import observations_needed
 from misstep.stats.proportions import Sample, alpha
 from misstep.store import Selection
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 #: Select-list items on ``traces`` that `rate_table` needs.
 RATE_COLUMNS = f"""{TASK} as task, weight, outcome <> 'unknown' as known, outcome = 'failure' as failed,
     coalesce(disputed, false) as disputed"""
+#: An aggregate on ``traces``: the failure rate if every disputed verdict went the other way.
+OVERTURNED_RATE = """weighted_avg(
+    if(outcome = 'unknown', null, (outcome = 'failure') <> coalesce(disputed, false))::int, weight)"""
+
+#: A rate that moves by less than the first never matters, and one that moves by the second always does.
+_SLIGHT, _LARGE = 0.01, 0.05
 
 
 def failure_rate(
@@ -50,6 +57,28 @@ def rate_table(runs: Groups, *, confidence: float, clustered: bool = True) -> "p
         disputed=runs.total(rows.disputed),
         **{name: values[: len(runs.keys)] for name, values in estimate._asdict().items()},
     )
+
+
+def is_material(rate: "pd.Series", other: float | None) -> bool:
+    """Whether ``other`` is far from a row of `failure_rate`: by five points, or by one and outside its interval."""
+    if other is None:
+        return False
+    shift = abs(other - rate["rate"])
+    return bool(shift >= _LARGE or (shift >= _SLIGHT and not rate["low"] <= other <= rate["high"]))
+
+
+def grader_warning(disputed: int, consequence: str) -> str:
+    return (
+        f"Check the grader first: the evidence contradicts {counted(disputed, 'verdict')}. Overturned, {consequence}."
+    )
+
+
+def doubt(bench: Selection, rate: "pd.Series") -> str:
+    """A warning if disputed verdicts would materially change the runs' row of `failure_rate`; else empty."""
+    overturned = bench.rows(f"select {OVERTURNED_RATE} from traces")[0][0] if rate["disputed"] else None
+    if overturned is None or not is_material(rate, overturned):
+        return ""
+    return grader_warning(rate["disputed"], f"the failure rate would be {percent(overturned)}")
 
 
 def failure_breakdown(bench: Selection, by: By = "layer", *, confidence: float = 0.95) -> "pd.DataFrame":

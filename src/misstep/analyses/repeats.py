@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from misstep.analyses.display import short_paths
 from misstep.analyses.groups import By, Groups, Keys, names_in
 from misstep.errors import QueryError
 from misstep.readers.values import TRIALS
@@ -87,6 +88,15 @@ def tasks(bench: Selection, by: By = None, *, pool: bool = False, confidence: fl
     )
     order = ["low", "task_id", *table.columns[: agents.keys.shape[1]]]
     return table.sort_values(order, ascending=[name != "low" for name in order], ignore_index=True)
+
+
+def agent_files(bench: Selection) -> dict[str, str]:
+    """The files that are all there is to tell agents apart by, as in `pass_k`, each with a short name."""
+    anonymous = "started_at is null and version is null and model is null"
+    if not bench.rows(f"select min(source_file) < max(source_file) from traces where {anonymous}")[0][0]:
+        return {}
+    agents = _trials(bench, None, pool=False).keys
+    return short_paths(agents["source_file"].dropna()) if "source_file" in agents else {}
 
 
 def _trials(bench: Selection, by: By, pool: bool) -> Groups:

@@ -42,7 +42,8 @@ def cost(bench: Selection, by: By = None) -> "pd.DataFrame":
 
     Returns:
         A row per group: ``runs``, ``successes``, the four kinds of tokens, ``tokens_per_run``,
-        ``tokens_per_success``, ``cost_usd``, ``cost_per_run`` and ``cost_per_success``; and what ``cost_usd`` lacks:
+        ``tokens_per_success``, ``cost_usd``, ``cost_per_run`` and ``cost_per_success``; the ``runs_with_tokens``
+        and ``runs_with_cost`` that these rest on; and what ``cost_usd`` lacks:
         ``runs_without_tokens``, which called a model and recorded neither counts nor a cost; ``unpriced_runs``, which
         have tokens with no price; those ``unpriced_tokens``, and their ``unpriced_share`` of all tokens.
     """

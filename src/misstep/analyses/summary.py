@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from misstep.analyses.display import Block, Displayed, Grid, Heading
-from misstep.analyses.rates import failure_breakdown, failure_rate
+from misstep.analyses.display import Block, Displayed, Grid, Heading, short_paths
+from misstep.analyses.rates import doubt, failure_breakdown, failure_rate
+from misstep.analyses.repeats import agent_files
+from misstep.analyses.review import agreement, corrected_shares
 from misstep.diagnosis.taxonomy import UNKNOWN, describe
 from misstep.phrasing import between, counted, percent
-from misstep.sqltext import sql_file
+from misstep.sqltext import literal, sql_file
 from misstep.store import Selection
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOP_CATEGORIES = 5
+_TOP_CATEGORIES, _MOST_FILES = 5, 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,11 +29,19 @@ class Summary(Displayed):
     period: tuple[datetime, datetime] | None
     #: The row of `failure_rate`.
     rate: "pd.Series"
+    #: A warning if overturning the disputed verdicts would materially change the rate; else empty.
+    doubt: str
+    #: Where only their files tell agents apart, `failure_rate` for each file, with its short ``name``.
+    files: "pd.DataFrame | None"
     #: Successes that no grader or person confirmed.
     unverified: int
     #: `failure_breakdown` by layer, and by layer and category.
     layers: "pd.DataFrame"
     categories: "pd.DataFrame"
+    #: Runs that a person labelled and, if there are any, `agreement` and `corrected_shares`.
+    labelled: int
+    agreement: "pd.DataFrame | None"
+    corrected: "pd.DataFrame | None"
     #: Records in the store's sources that could not be read.
     rejects: int
     #: Sentences on what limits these figures.
@@ -46,8 +56,40 @@ class Summary(Displayed):
             return f"{counted(self.runs, 'run')}, and none has a known outcome."
         return (
             f"Failure rate {percent(rate.rate)} (95% interval {between(rate.low, rate.high)}): "
-            f"{rate.failures:,} of {counted(rate.n, 'run')} with a known outcome failed."
-        )
+            f"{rate.failures:,} of {counted(rate.n, 'run')} with a known outcome failed. {self.doubt}"
+        ).strip()
+
+    def label_blocks(self) -> Iterator[str | Grid]:
+        """What the labels say of the rules; nothing if there are none."""
+        if self.agreement is None or self.corrected is None:
+            return
+        sampled = self.agreement[self.agreement.labels == "sampled"]
+        rows = sampled if len(sampled) else self.agreement
+        yield f"{counted(self.labelled, 'run')} labelled. In these figures, labels overrule the rules."
+        if len(rows):
+            yield Grid(
+                (f"agreement with {rows.labels.iloc[0]} labels", ">agreed", ">rate", ">95% interval"),
+                [
+                    (row.aspect, f"{row.agreed:,} of {row.n:,}", percent(row.rate), between(row.low, row.high))
+                    for row in rows.itertuples()
+                ],
+            )
+        if len(shares := self.corrected.dropna(subset="share").head(_TOP_CATEGORIES)):
+            yield f"Shares of failures, corrected by {counted(shares.n.iloc[0], 'randomly sampled label')}:"
+            yield Grid(
+                ("layer", "category", ">by the rules", ">corrected", ">95% interval"),
+                [
+                    (
+                        row.layer,
+                        describe(row.category).title,
+                        *map(percent, (row.rule_share, row.share)),
+                        between(row.low, row.high),
+                    )
+                    for row in shares.itertuples()
+                ],
+            )
+        elif not len(sampled):
+            yield "None was sampled at random, so the labels do not speak for the other runs."
 
     def _blocks(self) -> Iterator[Block]:
         yield self.headline
@@ -58,6 +100,17 @@ class Summary(Displayed):
         if self.unverified:
             successes = counted(self.rate.n - self.rate.failures, "success", "successes")
             yield f"Nothing verified {self.unverified:,} of the {successes}: those runs only ended normally."
+        if self.files is not None:
+            yield Heading("Failure rate by file")
+            yield Grid(
+                ("file", ">runs", ">rate", ">95% interval", ">disputed"),
+                [
+                    (row.name, f"{row.n:,}", percent(row.rate), between(row.low, row.high), f"{row.disputed:,}")
+                    for row in self.files.nlargest(_MOST_FILES, "n").itertuples()
+                ],
+            )
+            if len(self.files) > _MOST_FILES:
+                yield f"And {len(self.files) - _MOST_FILES:,} more, in .files."
         if len(self.layers):
             titles = (">failures", ">share", ">95% interval")
             yield Heading("Failures by layer")
@@ -67,6 +120,9 @@ class Summary(Displayed):
             yield Grid(
                 ("layer", "category", *titles), [(row.layer, describe(row.category).title, *_share(row)) for row in top]
             )
+        if self.labelled:
+            yield Heading("Labels")
+            yield from self.label_blocks()
         if self.notes:
             yield Heading("Data quality")
             yield from self.notes
@@ -77,16 +133,37 @@ def summary(bench: Selection) -> Summary:
     counts = bench.arrow(sql_file(__package__, "sql/summary.sql")).to_pylist()[0]
     rate = failure_rate(bench).astype(object).iloc[0]
     layers = failure_breakdown(bench, "layer")
+    files = agent_files(bench)
+    counts["agent_files"] = len(files)
+    by_file = _by_file(bench) if files else None
+    notes = list(_notes(counts, rate, unplaced=int(layers.failures[layers.layer == UNKNOWN].sum())))
     return Summary(
         runs=counts["runs"],
         period=(counts["first_start"], counts["last_start"]) if 2 * counts["no_clock"] < counts["runs"] else None,
         rate=rate,
+        doubt=doubt(bench, rate),
+        files=by_file,
         unverified=counts["unverified"],
         layers=layers,
         categories=failure_breakdown(bench, ["layer", "category"]),
+        labelled=counts["labelled"],
+        agreement=agreement(bench) if counts["labelled"] else None,
+        corrected=corrected_shares(bench) if counts["labelled"] else None,
         rejects=counts["rejects"],
-        notes=list(_notes(counts, rate, unplaced=int(layers.failures[layers.layer == UNKNOWN].sum()))),
+        notes=notes if by_file is None else [*_doubted_files(bench, by_file), *notes],
     )
+
+
+def _by_file(bench: Selection) -> "pd.DataFrame":
+    rates = failure_rate(bench, "source_file").dropna(subset="source_file")
+    return rates.assign(name=rates.source_file.map(short_paths(rates.source_file)))
+
+
+def _doubted_files(bench: Selection, files: "pd.DataFrame") -> Iterator[str]:
+    """One file's broken grader can be lost in the rate of them all."""
+    for _, file in files[files.disputed > 0].nlargest(_MOST_FILES, "disputed").iterrows():
+        if warning := doubt(bench.where(f"source_file = {literal(file.source_file)}"), file):
+            yield f"In {file['name']}, {percent(file.rate)} failed. {warning}"
 
 
 def _share(row: Any) -> tuple[str, ...]:
@@ -105,6 +182,11 @@ def _notes(counts: dict[str, Any], rate: "pd.Series", *, unplaced: int) -> Itera
         )
     if counts["versions"] > 1:
         yield f"These figures pool {counts['versions']:,} versions of the agent: failure_rate(by='version') parts them."
+    if counts["agent_files"]:
+        yield (
+            f"These figures pool {counts['agent_files']:,} files that try the same tasks, and so may each hold "
+            "another agent: failure_rate(by='source_file') parts them."
+        )
     if counts["runs"] and not counts["has_content"]:
         yield "No messages, arguments or results were recorded, so only errors and limits can be diagnosed."
     for number, noun, rest in (

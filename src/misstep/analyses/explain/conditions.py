@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.analyses.display import short_paths
+from misstep.analyses.repeats import agent_files
 from misstep.sqltext import json_pointer, literal
 from misstep.stats.proportions import Codes, Mask, encode, quotient
 from misstep.stats.slices import Condition
@@ -58,6 +60,8 @@ class Named(NamedTuple):
 
     source: Source
     values: list[str]
+    #: Each value as a reader is shown it.
+    shown: dict[str, str]
     condition: Condition
 
     def filter(self, level: int) -> str:
@@ -65,7 +69,7 @@ class Named(NamedTuple):
         return f"{self.source.test}{value})" if self.source.test else f"{self.source.sql} = {value}"
 
     def label(self, level: int) -> str:
-        return f"{self.source.name} = {self.values[level]}"
+        return f"{self.source.name} = {self.shown[self.values[level]]}"
 
 
 class Conditions(NamedTuple):
@@ -87,7 +91,8 @@ def find_sources(bench: Selection, names: Sequence[str] | None) -> tuple[list[So
     ).to_pylist()[0]
     for column in _VERSION_LISTS:
         sources += _components(bench, column) if facts[column] else [Source(column, column, is_released=True)]
-    if not facts["clocked"]:  # logs like these hold one agent a file
+    # Logs with no clock often hold one agent a file.
+    if not facts["clocked"] or (facts["clocked"] < facts["runs"] and agent_files(bench)):
         sources.append(Source("source_file", "source_file", is_released=True))
     attributes = list(_attributes(bench, every=max(facts["runs"] // _SAMPLED_RUNS, 1)))
     given = [source for source in attributes if not _names_a_consequence(source.name)]
@@ -122,6 +127,7 @@ def read_conditions(runs: pa.Table, sources: Sequence[Source], failed: Mask, is_
         if source.pointer and _foretells(codes, failed, has_sides=is_candidate is not None):
             found.left_out.append(source.name)
             continue
+        shown = short_paths(values) if source.name == "source_file" else dict(zip(values, values, strict=True))
         is_repeat = partition in seen
         seen.setdefault(partition, values)
         if is_candidate is not None:
@@ -129,10 +135,10 @@ def read_conditions(runs: pa.Table, sources: Sequence[Source], failed: Mask, is_
             is_new = source.is_released & (new > _ROLLOUT * old)
             if np.minimum(old, new).sum() < 0.05 and (new.max() > 0.95 or not source.is_released):
                 if old.any() and new.any():
-                    found.confounded[source.name] = values[old.argmax()], values[new.argmax()]
+                    found.confounded[source.name] = shown[values[old.argmax()]], shown[values[new.argmax()]]
                 continue
         if not is_repeat:
-            found.usable.extend(_common_levels(Named(source, values, Condition(codes, is_new))))
+            found.usable.extend(_common_levels(Named(source, values, shown, Condition(codes, is_new))))
     return found
 
 
@@ -212,4 +218,5 @@ def _common_levels(named: Named) -> Iterator[Named]:
     if kept := kept[:_MOST_LEVELS]:
         renumbered = np.full(len(counts) + 1, -1)
         renumbered[kept] = np.arange(len(kept))
-        yield Named(named.source, [named.values[level] for level in kept], Condition(renumbered[codes], is_new[kept]))
+        values = [named.values[level] for level in kept]
+        yield named._replace(values=values, condition=Condition(renumbered[codes], is_new[kept]))

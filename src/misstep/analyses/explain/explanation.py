@@ -24,6 +24,8 @@ class Explanation(Displayed):
 
     #: ``worse``, ``better``, ``no material change`` or ``inconclusive``; None with no baseline.
     verdict: str | None
+    #: A warning if overturning the disputed verdicts would change the verdict or, materially, a rate; else empty.
+    doubt: str
     confidence: float
     #: A row of `failure_rate` for each ``side``.
     rates: "pd.DataFrame"
@@ -37,13 +39,16 @@ class Explanation(Displayed):
     #: The parts of the difference that come from those shifts, and from like runs failing more often.
     mix_effect: float
     rate_effect: float
-    #: How each layer and each category moved, and at which step. With no baseline: the failures of the first slice.
+    #: How each layer and each category moved, over all steps. ``step`` is where it moved most, and the two
+    #: ``step_rate_`` columns are the parts at that step. With no baseline: the failures of the first slice.
     layers: "pd.DataFrame"
     causes: "pd.DataFrame"
     #: Failed runs to read.
     examples: "pd.DataFrame"
     #: With no baseline, as `change_points` gives them.
     change_points: "pd.DataFrame"
+    #: How many of the runs with a known outcome have a clock.
+    clocked: int
     #: The names that were searched, and those that were not because they look like consequences.
     conditions: list[str]
     left_out: list[str]
@@ -53,16 +58,31 @@ class Explanation(Displayed):
     @property
     def headline(self) -> str:
         """The finding in a sentence or two."""
+        if self.verdict is None:
+            return self.grounds
+        return f"{self.verdict.capitalize()}{' as graded' * bool(self.doubt)}: {self.grounds}"
+
+    @property
+    def grounds(self) -> str:
+        """The headline without its verdict."""
         interval, first, last = f"{self.confidence:.0%} interval", self.rates.iloc[0], self.rates.iloc[-1]
         if self.difference is None:
             rate = f"The failure rate is {percent(last.rate)} ({interval} {between(last.low, last.high)})."
-            return f"{rate} {self._where_failures_gather()}"
-        estimate, low, high, *_ = self.difference
-        return (
-            f"{str(self.verdict).capitalize()}: the failure rate went from {percent(first.rate)} to "
-            f"{percent(last.rate)} ({points(estimate)} points, {interval} {points(low)} to {points(high)}). "
-            f"{self._where_it_changed()}"
-        ).strip()
+            where = self._where_failures_gather()
+        else:
+            estimate, low, high, *_ = self.difference
+            rate = (
+                f"the failure rate went from {percent(first.rate)} to {percent(last.rate)} "
+                f"({points(estimate)} points, {interval} {points(low)} to {points(high)})."
+            )
+            where = self._where_it_changed()
+        return " ".join(filter(None, (rate, where, self.doubt)))
+
+    @property
+    def confounding(self) -> str:
+        """`confounded` in a sentence; empty if nothing is."""
+        changes = ", ".join(f"{name} ({old} to {new})" for name, (old, new) in self.confounded.items())
+        return changes and f"Changed throughout, so no slice can tell them apart: {changes}."
 
     @property
     def caveats(self) -> list[str]:
@@ -73,8 +93,7 @@ class Explanation(Displayed):
         if self.verdict == "inconclusive":
             sentences.append("These runs cannot tell a change from chance. runs_needed() says how many would.")
         if self.confounded:
-            changes = (f"{name} ({old} to {new})" for name, (old, new) in self.confounded.items())
-            sentences.append(f"Changed throughout, so no slice can tell them apart: {', '.join(changes)}.")
+            sentences.append(self.confounding)
         low, high = wilson(self.rates.unknown, self.rates.unknown + self.rates.n, confidence=self.confidence)
         if low.max() > high.min():
             sentences.append("The sides differ in their share of unknown outcomes, which the rates leave out.")
@@ -159,8 +178,8 @@ class Explanation(Displayed):
         if len(moved := self.causes[self.causes.q_value <= 1 - self.confidence].head(_ROWS)):
             yield Heading("Causes that moved, as shares of all runs")
             yield Grid(
-                ("layer", "category", "step", ">before", ">after", ">points (interval)"),
-                [(*_cause(row), *_change(row)) for row in moved.itertuples()],
+                ("layer", "category", ">before", ">after", ">points (interval)", "of which at one step"),
+                [(*_cause(row)[:2], *_change(row), _step_part(row)) for row in moved.itertuples()],
             )
         elif self._is_conclusive:
             yield Heading("Causes")
@@ -186,8 +205,12 @@ class Explanation(Displayed):
                 ],
             )
         yield Heading("Over time")
-        if not len(self.change_points):
+        if not self.clocked:
+            yield "These runs have no clock, so a change in the rate cannot be looked for."
+        elif not len(self.change_points):
             yield "No change in the rate was found."
+        if 0 < self.clocked < (runs := self.rates.n.sum()):
+            yield f"Only the {self.clocked:,} of {runs:,} runs that have a clock were searched."
         for change in self.change_points.itertuples():
             yield (
                 f"The rate went from {percent(change.rate_before)} to {percent(change.rate_after)} at about "
@@ -202,6 +225,12 @@ def _rate(row: Any) -> tuple[str, str, str]:
 
 def _cause(row: Any) -> tuple[str, str, str]:
     return row.layer, describe(row.category).title, row.step if isinstance(row.step, str) else ""
+
+
+def _step_part(row: Any) -> str:
+    if not isinstance(row.step, str):
+        return ""
+    return f"{row.step}: {percent(row.step_rate_baseline)} to {percent(row.step_rate_candidate)}"
 
 
 def _change(row: Any) -> tuple[str, str, str]:

@@ -11,9 +11,10 @@ from misstep.analyses.changes import change_points
 from misstep.analyses.explain.conditions import Named, Source, find_sources, read_conditions, select_conditions
 from misstep.analyses.explain.explanation import Explanation
 from misstep.analyses.groups import By, Groups, names_in
-from misstep.analyses.rates import RATE_COLUMNS, failure_breakdown, rate_table
+from misstep.analyses.rates import RATE_COLUMNS, doubt, failure_breakdown, grader_warning, is_material, rate_table
 from misstep.analyses.sides import tasks_are_kinds, two_sides
 from misstep.errors import QueryError
+from misstep.phrasing import percent, points
 from misstep.stats import mix
 from misstep.stats.differences import Difference, Sides, q_values
 from misstep.stats.proportions import Sample, alpha, encode
@@ -29,6 +30,7 @@ _MARGIN = 0.01
 _MOST_CAUSES, _EXAMPLES = 20, 5
 
 _CHANGE = ("rate_baseline", "rate_candidate", "difference", "low", "high")
+_STEP = ("step", "step_rate_baseline", "step_rate_candidate")
 _RANKING = ("effect", "explained", "p_value", "q_value", "label")
 _SLICES_THAT_CHANGED = ("slice", "n_baseline", "n_candidate", *_CHANGE, *_RANKING)
 _SLICES_THAT_FAIL = ("slice", "n", "failures", "rate", "low", "high", "rate_elsewhere", *_RANKING)
@@ -86,6 +88,7 @@ class _Study:
         self.data = Observations(failed, self.runs["weight"].to_numpy(), cluster, is_candidate)
         self.conditions, foretelling, self.confounded = read_conditions(self.runs, sources, failed, is_candidate)
         self.left_out = sorted(passed_over + foretelling)
+        self.clocked = int(self.runs["clocked"].to_numpy().sum())
 
     def rates(self, names: list[str], confidence: float) -> "pd.DataFrame":
         import pandas as pd
@@ -113,7 +116,7 @@ class _Study:
 
 def _read(bench: Selection, sides: tuple[Selection, Selection] | None, sources: Sequence[Source]) -> pa.Table:
     runs = bench.arrow(
-        f"""select * from ({select_conditions(sources, f"trace_id, {RATE_COLUMNS}")})
+        f"""select * from ({select_conditions(sources, f"trace_id, started_at is not null as clocked, {RATE_COLUMNS}")})
         left join (select trace_id, layer, category, step from failures) using (trace_id)"""
     )
     if sides is None:
@@ -149,10 +152,12 @@ def _comparison(study: _Study, confidence: float) -> Explanation:
         _causes(study, sides, names, confidence, improved) for names in (["layer"], ["layer", "category"])
     )
     grown = causes[(causes.difference > 0) & (causes.q_value <= alpha(confidence))]
+    rates = study.rates(["baseline", "candidate"], confidence)
     return Explanation(
         verdict=verdict,
+        doubt=_doubt(study, sides, rates, verdict, confidence),
         confidence=confidence,
-        rates=study.rates(["baseline", "candidate"], confidence),
+        rates=rates,
         difference=difference,
         shared_tasks=sides.shared_clusters,
         slices=slices,
@@ -163,6 +168,7 @@ def _comparison(study: _Study, confidence: float) -> Explanation:
         causes=causes,
         examples=_examples(_focus(study.candidate, slices), grown.category if len(grown) else _named(causes)[:1]),
         change_points=change_points(study.candidate.where("false")),
+        clocked=study.clocked,
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
         confounded=study.confounded,
@@ -183,6 +189,7 @@ def _concentration(study: _Study, confidence: float) -> Explanation:
     causes = failure_breakdown(focus, ["layer", "category", "step"], confidence=confidence)
     return Explanation(
         verdict=None,
+        doubt=doubt(study.candidate, rates.iloc[0]),
         confidence=confidence,
         rates=rates,
         difference=None,
@@ -195,6 +202,7 @@ def _concentration(study: _Study, confidence: float) -> Explanation:
         causes=causes,
         examples=_examples(focus, _named(causes)[:2]),
         change_points=change_points(study.candidate, confidence=confidence),
+        clocked=study.clocked,
         conditions=[each.source.name for each in study.conditions],
         left_out=study.left_out,
         confounded={},
@@ -209,13 +217,30 @@ def _verdict(difference: Difference) -> str:
     return "no material change" if max(-difference.low, difference.high) < _MARGIN else "inconclusive"
 
 
+def _doubt(study: _Study, sides: Sides, rates: "pd.DataFrame", verdict: str, confidence: float) -> str:
+    """A warning if overturning the disputed verdicts would change the verdict, or materially change a side's rate."""
+    disputed = study.runs["disputed"].to_numpy()
+    if not disputed.any():
+        return ""
+    overturned = study.data.failed ^ disputed
+    (before, after), difference = sides.means(overturned), sides.difference(overturned, confidence=confidence)
+    other = _verdict(difference)
+    if other == verdict and not (is_material(rates.iloc[0], before) or is_material(rates.iloc[1], after)):
+        return ""
+    return grader_warning(
+        disputed.sum(),
+        f"the rate would go from {percent(before)} to {percent(after)} ({points(difference.estimate)} points), "
+        f"and the verdict would {'still ' * (other == verdict)}be “{other}”",
+    )
+
+
 def _change(sides: Sides, events: np.ndarray, confidence: float) -> dict[str, Any]:
     difference = sides.difference(events, confidence=confidence)
     return dict(zip((*_CHANGE, "p_value"), (*sides.means(events), *difference[:4]), strict=True))
 
 
 def _causes(study: _Study, sides: Sides, names: list[str], confidence: float, improved: bool) -> "pd.DataFrame":
-    """Each cause as a share of all runs on either side, with the step at which it moved most. Largest move first."""
+    """Each cause as a share of all runs on either side, with the part at the step that moved most. Largest first."""
     places = np.flatnonzero(study.data.failed)
     failures = (
         study.runs.select([*names, "step"]).take(places).to_pandas().assign(place=places, pull=sides.pull[places])
@@ -228,10 +253,13 @@ def _causes(study: _Study, sides: Sides, names: list[str], confidence: float, im
             events[members.place] = True
             moves = members.groupby("step").pull.sum() * (-1 if members.pull.sum() < 0 else 1)
             step = moves.idxmax() if len(moves) else None
-            yield dict(zip(names, key, strict=True)) | {"step": step} | _change(sides, events, confidence)
+            at_step = np.zeros_like(events)
+            at_step[members.place[members.step == step]] = True
+            part = (step, *sides.means(at_step)) if len(moves) else (None, np.nan, np.nan)
+            yield dict(zip((*names, *_STEP), (*key, *part), strict=True)) | _change(sides, events, confidence)
 
-    table = _frame(list(rows()), (*names, "step", *_CHANGE, "p_value"))
-    table["q_value"] = q_values(table.pop("p_value").to_numpy(float))
+    table = _frame(list(rows()), (*names, *_CHANGE, "p_value", *_STEP))
+    table.insert(table.columns.get_loc("p_value"), "q_value", q_values(table.pop("p_value").to_numpy(float)))
     return table.sort_values("difference", ascending=improved, kind="stable", ignore_index=True)
 
 
@@ -253,8 +281,11 @@ def _examples(runs: Selection, categories: "pd.Series") -> "pd.DataFrame":
         order by
             list_position($1::varchar[], category) is null,
             layer = 'unknown',
-            row_number() over (partition by category, coalesce(task_id, trace_id) order by confidence desc, trace_id),
-            row_number() over (partition by category order by confidence desc, trace_id) > 3,
+            source = 'label',  -- a label need give no evidence
+            row_number() over (
+                partition by category, source = 'label', coalesce(task_id, trace_id) order by confidence desc, trace_id
+            ),
+            row_number() over (partition by category, source = 'label' order by confidence desc, trace_id) > 3,
             list_position($1::varchar[], category), confidence desc, trace_id
         limit {_EXAMPLES}""",
         [categories.tolist()],

@@ -26,6 +26,8 @@ select
     sum(cost_usd * weight) as cost_usd,
     weighted_avg(whole_cost, weight) as cost_per_run,
     sum(whole_cost * weight) filter (judged) / sum(weight) filter (succeeded and whole_cost is not null) as cost_per_success,
+    count(tokens) as runs_with_tokens,
+    count(cost_usd) as runs_with_cost,
     count(*) filter (model_calls > 0 and tokens is null and cost_usd is null) as runs_without_tokens,
     count(runs.unpriced_tokens) as unpriced_runs,
     coalesce(round(sum(runs.unpriced_tokens * weight)), 0)::bigint as unpriced_tokens,

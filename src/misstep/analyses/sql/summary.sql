@@ -14,5 +14,6 @@ select
     count(distinct (suite, task_id)) filter (task_id is not null) as tasks,
     count(distinct version) as versions,
     (select count(*) from rejects) as rejects,
+    (select count(distinct trace_id) from labels) as labelled,
     exists (from spans where input is not null or output is not null limit 1) as has_content
 from traces
