@@ -94,3 +94,23 @@ def test_mistakes_are_named_and_leave_an_older_report_alone(bench, tmp_path):
         with pytest.raises(MisstepError, match=message):
             bench.report(target, **options)
     assert older.read_text() == "last week"
+
+
+def test_what_changed_with_the_version_stands_beside_the_verdict(demo, tmp_path):
+    assert "prompt_version (p12 to p13)" in read(demo.report(tmp_path / "week.md")).text[:600]
+
+
+def test_days_have_their_year(bench, tmp_path):
+    assert "Tue 2026-12-29" in read(bench.report(tmp_path / "days.md")).text
+
+
+def test_labels_are_counted_and_make_no_example(tmp_path, path):
+    bench = small_weeks.two_days(tmp_path)
+    bench.label("run'1<00>", layer="tool", category="timeout", sampled=True)
+    bench.label("run'1<01>", layer="policy", category="loop", sampled=True)
+    bench.label("run'1<19>", outcome="failure", layer="tool", category="timeout", span_id="pay")
+    for text in (read(bench.report(path)).text, " ".join(str(bench.summary()).split())):
+        assert "3 runs labelled" in text
+        assert "layer 1 of 2 50.0%" in text
+        assert "corrected by 2 randomly sampled labels" in text
+    assert "run'1<19>" not in read(path).text

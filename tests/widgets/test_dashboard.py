@@ -54,14 +54,14 @@ def test_clicks_narrow_the_list_and_come_back_to_python(bench):
     dashboard, heard = bench.dashboard(), []
     dashboard.on_select(lambda selected: heard.append(len(selected.traces)))
     act(dashboard, "pick", mark(dashboard, "Timeout"))
-    act(dashboard, "pick", mark(dashboard, "Mon Dec 28"))
+    act(dashboard, "pick", mark(dashboard, "Mon 2026-12-28"))
     assert list(dashboard.selection["trace_id"]) == ["run'0<00>", "run'0<01>"]
     assert set(dashboard.selection["category"]) == {"timeout"}
     assert len(bench.where(dashboard.filter).traces) == 2
     assert text(dashboard, "runs").startswith("2 runs")
     assert "14 of 40" in text(dashboard, "tiles")
 
-    act(dashboard, "pick", mark(dashboard, "Tue Dec 29"))  # takes the other day's place
+    act(dashboard, "pick", mark(dashboard, "Tue 2026-12-29"))  # takes the other day's place
     act(dashboard, "pick", mark(dashboard, "Timeout"))  # a second click takes it back
     act(dashboard, "unpick")
     assert heard == [14, 2, 12, 20, 40]

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 ROW_PX = 26
 _ENOUGH_TASKS = 20
+#: The room for a legend's labels in the narrowest card, and the characters that fit in half of it.
+_LEGEND_PX, _SHORT_NAME = 310, 27
 
 
 def forest(frame: "pd.DataFrame", *, top: int = 20) -> Chart:
@@ -79,26 +81,31 @@ def pass_k(frame: "pd.DataFrame", *, height: int = 220) -> Chart:
     known = known[(known["tasks"] >= _ENOUGH_TASKS) | (known["too_few"] == 0)]
     if known.empty:
         return nothing("No task has a known outcome.")
-    agents = _join(known.iloc[:, : known.columns.get_loc("k")])
-    if agents.nunique() == 1:
+    known = known.assign(series=wording.group_names(known.iloc[:, : known.columns.get_loc("k")]))
+    # There is a colour each for a few agents: those with the most trials and tasks.
+    agents = known.sort_values(["k", "tasks"], ascending=False, kind="stable")["series"].unique()
+    if len(agents) == 1:
         every, some = "pass^k: all k tries succeed", "pass@k: at least one does"
         columns = {"pass_at_k": "pass_k", "pass_at_k_low": "low", "pass_at_k_high": "high"}
         lenient = known[["k", *columns]].rename(columns=columns)
         rows = pd.concat([known.assign(series=every), lenient.assign(series=some)])
     else:
-        rows = known.assign(series=agents)
+        rows = known[known["series"].isin(agents[: len(theme.SERIES_COLOURS)])]
     series = list(rows["series"].unique())
+    title = "k" if len(series) >= len(agents) else f"k (the {len(series)} most tried of {len(agents):,} agents)"
+    across = 2 if max(map(len, series)) <= _SHORT_NAME else 1
+    legend = alt.Legend(symbolOpacity=1, columns=across, labelLimit=_LEGEND_PX // across)
     scale = alt.Scale(domain=series, range=list(theme.SERIES_COLOURS))
     base = plot(rows).encode(
-        x=alt.X("k:O", title="k", axis=alt.Axis(labelAngle=0, labelOverlap=True), scale=alt.Scale(padding=0.25)),
-        color=alt.Color("series:N", scale=scale, legend=alt.Legend(symbolOpacity=1, columns=2)),
+        x=alt.X("k:O", title=title, axis=alt.Axis(labelAngle=0, labelOverlap=True), scale=alt.Scale(padding=0.25)),
+        color=alt.Color("series:N", scale=scale, legend=legend),
     )
     y = alt.Y("pass_k:Q", title=None, scale=alt.Scale(domain=[0, 1]), axis=alt.Axis(format="%", tickCount=4))
     chances = [alt.Tooltip(f"{column}:Q", format=".3f") for column in ("pass_k", "low", "high")]
     layers = [base.mark_line(point=True).encode(y=y, tooltip=["series:N", "k:O", *chances])]
     if len(series) <= 2:  # more bands would hide each other
         layers.insert(0, base.mark_area(opacity=0.14).encode(y="low:Q", y2="high:Q"))
-    if agents.nunique() == 1 and len(known) <= 12:
+    if len(agents) == 1 and len(known) <= 12:
         layers.append(base.mark_text(dy=13).encode(y=y, text=alt.Text("pass_k:Q", format=".3f"), color=alt.value(INK)))
     return finish(*layers, height=height)
 
@@ -148,17 +155,11 @@ def transitions(moves: "pd.DataFrame", *, top: int = 10) -> Chart:
 def _named(frame: "pd.DataFrame", top: int) -> "pd.DataFrame":
     """The first rows, each named by the columns that the frame was grouped by."""
     measures = frame.columns.isin(["n", "failures", "n_baseline", "rate_baseline"])
-    groups = frame.iloc[:top, : measures.argmax()]
+    groups = frame.iloc[:, : measures.argmax()]
     if len(groups.columns) > 1:  # colour shows the layer
         groups = groups.drop(columns="layer", errors="ignore")
-    return frame.head(top).assign(row=range(len(groups)), row_name=_join(groups))
-
-
-def _join(groups: "pd.DataFrame") -> "pd.Series":
-    import pandas as pd
-
-    names = [" · ".join(map(wording.name, values)) or "All runs" for _, *values in groups.itertuples()]
-    return pd.Series(names, index=groups.index, dtype=object)
+    names = wording.group_names(groups)[:top]
+    return frame.head(top).assign(row=range(len(names)), row_name=names)
 
 
 def _row_axis(rows: "pd.DataFrame") -> "alt.Y":

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import altair as alt
     import pandas as pd
 
-PERIOD_FORMATS = {"day": "%a %b %d", "hour": "%a %b %d, %H:00"}
+PERIOD_FORMATS = {"day": "%a %Y-%m-%d", "hour": "%a %Y-%m-%d %H:00"}
 NO_CLOCK = "These runs have no clock."
 
 _MOST_RELEASES = 6
@@ -154,7 +154,7 @@ def _time(periods: "pd.DataFrame", column: str = "middle") -> "alt.X":
     ticks = pd.date_range(first.floor(step) + step / 2 if in_days else first, last, freq=step)
     axis = alt.Axis(
         values=[tick.timestamp() * 1000 for tick in ticks[:: len(ticks) // 9 + 1]],
-        format="%b %d" if in_days else "%a %H:%M",
+        format=("%b %d" if ticks[0].year == ticks[-1].year else "%Y-%m-%d") if in_days else "%a %H:%M",
         grid=False,
         labelFlush=False,
         labelSeparation=8,

@@ -1,11 +1,16 @@
 """`phrasing` for the cells of a DataFrame, where whatever is missing reads as a dash."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from misstep import phrasing
+from misstep.analyses.display import short_paths
 from misstep.diagnosis.taxonomy import describe
 from misstep.printing import harmless
 from misstep.store.selection import is_missing
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNKNOWN = "–"
 
@@ -13,6 +18,30 @@ UNKNOWN = "–"
 def name(value: Any) -> str:
     """A value that runs were grouped by."""
     return "(none)" if is_missing(value) else harmless(phrasing.one_line(str(value)))
+
+
+def names(column: str, values: Iterable[Any]) -> list[str]:
+    """`name` for the values of a column, among which files go by their short names."""
+    values = list(values)
+    short = short_paths(value for value in values if isinstance(value, str)) if column == "source_file" else {}
+    return [name(short.get(value, value) if short else value) for value in values]
+
+
+def group_names(groups: "pd.DataFrame") -> list[str]:
+    """A name for each row, of the values that it has. The task and the file lead, since a long name gets cut."""
+    if groups.columns.empty:
+        return ["All runs"] * len(groups)
+    order = sorted(groups.columns, key=lambda column: (column != "task_id", column != "source_file"))
+    parts = [
+        ["" if is_missing(value) else text for value, text in zip(groups[by], names(by, groups[by]), strict=True)]
+        for by in order
+    ]
+    return [" · ".join(filter(None, row)) or name(None) for row in zip(*parts, strict=True)]
+
+
+def coverage(known: int, runs: int, lead: str = "from") -> str:
+    """The end of a note on a figure that only some of the runs have the data for."""
+    return f" · {lead} {known:,} of {runs:,} runs" if known < runs else ""
 
 
 def category(value: str) -> str:

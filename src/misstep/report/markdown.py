@@ -38,6 +38,8 @@ def _blocks(report: Report) -> Iterator[str]:
 
 def _card(card: Card) -> Iterator[str]:
     yield f"### {_plain(card.title)}"
+    if card.note:
+        yield _plain(card.note[0].upper() + card.note[1:] + ".")
     for part in card.parts:
         match part:
             case Table():

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 import traitlets
 
 from misstep.analyses import overview
-from misstep.analyses.changes import Contrast, contrasts
+from misstep.analyses.changes import Contrast, contrasts, named_contrast
+from misstep.analyses.display import short_paths
 from misstep.charts import wording
 from misstep.charts.cards import failures, marks
 from misstep.charts.markup import render, stylesheet
@@ -75,10 +76,9 @@ class Board(Panel):
     def show_change(self, baseline: str, candidate: str) -> None:
         if not (baseline.strip() and candidate.strip()):
             raise QueryError("Give a baseline and a candidate, such as version = 'v7' and version = 'v8'.")
-        for condition in (baseline, candidate):
-            self.shown.where(condition)
+        contrast = named_contrast(self.shown, baseline, candidate)
         with self._changing():
-            self._tab, self._contrast = "changes", Contrast(baseline, candidate, baseline, candidate)
+            self._tab, self._contrast = "changes", contrast
 
     def show_run(self, trace_id: str) -> None:
         with self._changing():
@@ -206,16 +206,19 @@ class Board(Panel):
 
 def _menus(bench: Selection, facets: dict[str, list[str]]) -> dict[str, dict[str, Mark]]:
     """Each drop-down filter's choices, by their text."""
-    menus = {
-        facet: {value: marks.value(bench, facet, value) for value in sorted(values)}
-        for facet, values in itertools.islice(facets.items(), _MOST_MENUS)
-    }
+    menus = {facet: _menu(bench, facet, values) for facet, values in itertools.islice(facets.items(), _MOST_MENUS)}
     days = bench.rows(
         f"select distinct {bench.store.expression('day')} from traces where started_at is not null order by 1"
     )
     if len(days) > 1:
         menus["day"] = {f"{day:%a %Y-%m-%d}": marks.period(day, "day") for (day,) in days[-200:]}
     return menus
+
+
+def _menu(bench: Selection, facet: str, values: list[str]) -> dict[str, Mark]:
+    texts = short_paths(values) if facet == "source_file" else {value: value for value in values}
+    ordered = sorted(values, key=texts.__getitem__)
+    return {texts[value]: marks.value(bench, facet, value, wording.name(texts[value])) for value in ordered}
 
 
 def _outside(group: str, chosen: Iterable[Mark]) -> list[Mark]:

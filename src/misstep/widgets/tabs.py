@@ -37,7 +37,10 @@ def _cards(bench: Selection, tab: str, facets: Sequence[str], contrast: Contrast
         case "changes" if contrast:
             yield from changes.explanation(explain(bench, contrast.baseline, contrast.candidate), contrast)
         case "changes":
-            advice = "These runs have no second version, model or day. Give two filters above to compare others."
+            advice = (
+                "These runs have no two versions, models or days of one suite and application that were graded alike. "
+                "Give two filters above to compare others."
+            )
             yield Card(TITLES[tab], parts=[Remark(advice)], size="full")
         case "slices":
             yield changes.concentrations(explain(bench))

@@ -8,7 +8,8 @@ from misstep.analyses.changes import Contrast
 from misstep.analyses.explain import Explanation
 from misstep.charts.cards import marks
 from misstep.charts.parts import Card, Gauge, Mark, Part, Remark, Row, Table, Text, scale_end
-from misstep.charts.wording import category, count, interval, name, percent, points
+from misstep.charts.wording import category, count, interval, name, names, percent, points
+from misstep.printing import harmless
 from misstep.store import Selection
 from misstep.store.selection import all_of, is_missing
 
@@ -28,17 +29,21 @@ def forests(bench: Selection, facets: Sequence[str], *, top: int = 7) -> Iterato
     """The failure rate for the commonest values of each column or attribute that has several, on one scale."""
     overall = rates.failure_rate(bench)["rate"].iloc[0]
     groups = {facet: rates.failure_rate(bench, by=facet).dropna(subset="rate") for facet in facets}
-    commonest = {facet: frame.nlargest(top, "n") for facet, frame in groups.items() if len(frame) > 1}
+    commonest = {
+        facet: frame.assign(shown_as=names(facet, frame.iloc[:, 0])).nlargest(top, "n")
+        for facet, frame in groups.items()
+        if len(frame) > 1
+    }
     most = scale_end(max((frame["high"].max() for frame in commonest.values()), default=0))
     for facet, frame in sorted(commonest.items(), key=lambda item: len(item[1])):
         rows = [
             Row(
                 [
-                    name(row[1]),
+                    row.shown_as,
                     Gauge(row.rate, row.low, row.high, 0, most, reference=overall),
                     Text(percent(row.rate), f"of {count(row.n)}"),
                 ],
-                marks.value(bench, facet, row[1]),
+                marks.value(bench, facet, row[1], row.shown_as),
             )
             for row in frame.sort_values("rate", ascending=False).itertuples()
         ]
@@ -70,7 +75,13 @@ def concentrations(found: Explanation, *, top: int = 6) -> Card:
 def finding(found: Explanation, contrast: Contrast) -> str:
     """The explanation's headline, with the two sides named."""
     claim = _CLAIMS[str(found.verdict)].format(new=name(contrast.candidate_name), old=name(contrast.baseline_name))
-    return f"{claim}: {found.headline.removeprefix(f'{found.verdict}: '.capitalize())}"
+    return f"{claim}{' as graded' * bool(found.doubt)}: {found.grounds}"
+
+
+def confounding(found: Explanation, contrast: Contrast) -> list[str]:
+    """A sentence on what changed throughout, unless that is only what the two sides are named after."""
+    others = set(found.confounded.values()) - {(contrast.baseline_name, contrast.candidate_name)}
+    return [harmless(found.confounding)] if others else []
 
 
 def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
@@ -89,13 +100,15 @@ def verdict(found: Explanation, contrast: Contrast, *, headline: bool) -> Card:
                 Text(percent(side.rate), interval(side.low, side.high)),
                 count(side.n),
                 count(side.unknown),
+                count(side.disputed),
             ],
             Mark("slice", name(title), condition),
         )
         for title, condition, side in sides
     ]
-    table = Table(["", "", "Failure rate", "Runs", "Unknown"], "ngfff", rows)
-    parts: list[Part] = [Remark(finding(found, contrast), "finding")] if headline else []
+    table = Table(["", "", "Failure rate", "Runs", "Unknown", "Disputed"], "ngffff", rows)
+    said = [finding(found, contrast), *confounding(found, contrast)] if headline else []
+    parts: list[Part] = [Remark(text, "finding") for text in said]
     parts.append(table)
     return Card(name(contrast.name), "", parts, size="full")
 
@@ -124,11 +137,12 @@ def moved_causes(found: Explanation, contrast: Contrast, *, top: int = 5) -> Car
     rows = []
     for row in causes.itertuples():
         cause = marks.category(row.layer, row.category)
-        title = Text(category(row.category), "" if is_missing(row.step) else f"at {name(row.step)}", row.layer)
+        part = f"of which {percent(row.step_rate_baseline)} → {percent(row.step_rate_candidate)} at {name(row.step)}"
+        title = Text(category(row.category), "" if is_missing(row.step) else part, row.layer)
         rows.append(
             Row([title, *_change(row, causes)], cause._replace(filter=all_of(contrast.candidate, cause.filter)))
         )
-    table = Table(["Cause", *_CHANGE], "ngff", rows, len(moved(found)) - len(rows))
+    table = Table(["Cause", *_CHANGE], "tgff", rows, len(moved(found)) - len(rows))
     return Card("Which causes moved", "as a share of all runs", [table], size="full") if rows else None
 
 

@@ -4,10 +4,9 @@ from misstep.analyses import changes, divergence, overview, rates, repeats
 from misstep.charts import groups, trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Mark, Remark, Row, Share, Strip, Table, Text, Tile
-from misstep.charts.wording import category, count, interval, name, percent
+from misstep.charts.wording import category, count, coverage, group_names, interval, name, percent
 from misstep.diagnosis.taxonomy import LAYERS
 from misstep.store import Selection
-from misstep.store.selection import is_missing
 
 NO_FAILURES = Remark("No run failed.")
 
@@ -22,20 +21,24 @@ _UNVERIFIED = Mark("outcome", "Unverified", "outcome = 'success' and outcome_sou
 
 def headline(bench: Selection) -> list[Tile]:
     rate, extent = rates.failure_rate(bench).iloc[0], overview.extent(bench)
-    ((tool_calls, unverified),) = bench.rows(f"select sum(tool_calls), count_if({_UNVERIFIED.filter}) from traces")
+    ((tool_calls, unverified, overturned),) = bench.rows(
+        f"select sum(tool_calls), count_if({_UNVERIFIED.filter}), {rates.OVERTURNED_RATE} from traces"
+    )
+    doubt = f"{percent(overturned)} fail if overturned" if rates.is_material(rate, overturned) else ""
     certainty = f"{count(rate['failures'])} of {count(rate['n'])} · 95% interval {interval(rate['low'], rate['high'])}"
     return [
         Tile("Failure rate", percent(rate["rate"]), certainty if rate["n"] else "no run has a known outcome", _FAILED),
         Tile("Runs", count(extent.runs), f"{count(tool_calls or 0)} tool calls"),
         Tile("Unknown outcome", count(rate["unknown"]), "not in the rate", _UNKNOWN),
         Tile("Unverified successes", count(unverified or 0), "nothing graded them", _UNVERIFIED),
-        Tile("Disputed verdicts", count(rate["disputed"]), "against the evidence", _DISPUTED),
+        Tile("Disputed verdicts", count(rate["disputed"]), doubt or "against the evidence", _DISPUTED),
     ]
 
 
 def trend(bench: Selection, *, layers: bool = True) -> Card | None:
     """None if the runs have no clock, or all started within an hour."""
-    if (grain := overview.extent(bench).grain) is None:
+    extent = overview.extent(bench)
+    if (grain := extent.grain) is None:
         return None
     by_period, periods = marks.periods(rates.failure_rate(bench, by=grain), grain)
     releases = changes.releases(bench)
@@ -52,7 +55,8 @@ def trend(bench: Selection, *, layers: bool = True) -> Card | None:
             for when, what in [(marks.period(start, grain), marks.layer(layer))]
         ]
         figures.append(Figure(lambda: trends.layers_over_time(marks.marked(shares, blocks), height=75), 125, blocks))
-    return Card("Failure rate", f"by {grain} (UTC), with its 95% interval", figures)
+    note = f"by {grain} (UTC), with its 95% interval{coverage(extent.clocked, extent.runs)}"
+    return Card("Failure rate", note, figures)
 
 
 def causes(bench: Selection, *, top: int = 9) -> Card:
@@ -121,7 +125,10 @@ def reliability(bench: Selection) -> Card | None:
     chances = repeats.pass_k(bench)
     if not (chances["k"] > 1).any():
         return None
-    keys = list(chances.columns[: chances.columns.get_loc("k") + 1])
+    agents = chances.iloc[:, : chances.columns.get_loc("k")]
+    keys = ["Agent", "k"] if len(agents.columns) else ["k"]
+    named = chances.assign(Agent=group_names(agents))
+    named = named.iloc[(-named.groupby("Agent")["k"].transform("max")).argsort(kind="stable")]  # the most tried first
     rows = [
         Row(
             [
@@ -130,7 +137,7 @@ def reliability(bench: Selection) -> Card | None:
                 percent(row["pass_at_k"]),
             ]
         )
-        for row in chances.head(_LISTED).to_dict("records")
+        for row in named.head(_LISTED).to_dict("records")
     ]
     headings = [*keys, "All k succeed", "At least one does"]
     table = Table(headings, "n" * len(keys) + "ff", rows, len(chances) - len(rows))
@@ -144,8 +151,8 @@ def tasks(bench: Selection, *, top: int = 11) -> Card:
         return Card("Hardest tasks", parts=[Remark("No run has both a task and a known outcome.")])
     keys = list(found.columns[: found.columns.get_loc("n")])
     rows = []
-    for _, task in found.head(MOST_ROWS).iterrows():
-        agent = " · ".join(name(task[key]) for key in keys if key != "task_id" and not is_missing(task[key]))
+    agents = group_names(found[keys].drop(columns="task_id")) if keys[1:] else [""] * len(found)
+    for (_, task), agent in zip(found.head(MOST_ROWS).iterrows(), agents, strict=False):
         mark = Mark("task", f"Task {name(task['task_id'])}", " and ".join(marks.equals(key, task[key]) for key in keys))
         gauge = Gauge(task["rate"], task["low"], task["high"], 0, 1)
         failed = f"{count(task['failures'])} of {count(task['n'])}"

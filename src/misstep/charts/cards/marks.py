@@ -20,10 +20,10 @@ def equals(expression: str, value: Any) -> str:
     return f"{expression} is null" if is_missing(value) else f"{expression} = {literal(value)}"
 
 
-def value(bench: Selection, by: str, value: Any) -> Mark:
-    """The runs with one value of a column or attribute."""
+def value(bench: Selection, by: str, value: Any, name: str) -> Mark:
+    """The runs with one value of a column or attribute, which goes by ``name``."""
     expression = by if by in TRACES.names else bench.store.expression(by)
-    return Mark(f"by {by}", f"{by} {wording.name(value)}", equals(expression, value))
+    return Mark(f"by {by}", f"{by} {name}", equals(expression, value))
 
 
 def layer(name: str) -> Mark:

@@ -4,7 +4,7 @@ from misstep.analyses import changes, operations, overview, spending
 from misstep.charts import trends
 from misstep.charts.cards import marks
 from misstep.charts.parts import MOST_ROWS, Card, Figure, Gauge, Remark, Row, Table, Text, scale_end
-from misstep.charts.wording import count, dollars, duration, interval, name, percent
+from misstep.charts.wording import count, coverage, dollars, duration, interval, name, names, percent
 from misstep.store import Selection
 from misstep.store.selection import is_missing
 
@@ -37,7 +37,8 @@ def tool_health(bench: Selection, *, top: int = 10) -> Card:
             rows.append(Row(cells, marks.having_span(f"Called {name(row.tool)}", calls)))
     headings = ["Tool", "Calls", "", "Errors", "Timeouts", "Empty", "Retries", *map(_PERCENTILES.__getitem__, clocked)]
     table = Table(headings, "nfgffff" + "f" * len(clocked), rows, len(tools) - len(rows), top)
-    return Card("Tool health", "per call, whether or not the run recovered", [table], size="full")
+    note = f"per call, whether or not the run recovered{_timed(bench) if clocked else ''}"
+    return Card("Tool health", note, [table], size="full")
 
 
 def latency(bench: Selection) -> Card:
@@ -45,7 +46,9 @@ def latency(bench: Selection) -> Card:
     if overall["p50_ms"].isna().all():
         return Card("Latency", parts=[Remark(trends.NO_CLOCK)])
     note = " · ".join(f"{title} {duration(overall[column].iloc[0])}" for column, title in _PERCENTILES.items())
-    if (grain := overview.extent(bench).grain) is None:
+    extent = overview.extent(bench)
+    note += coverage(overall["n"].iloc[0], extent.runs)
+    if (grain := extent.grain) is None:
         return Card("Latency", "of a whole run", [Remark(note, "finding")])
     by_period, periods = marks.periods(spending.latency(bench, by=grain), grain)
     seconds = by_period.assign(**{column: by_period[column] / 1000 for column in _PERCENTILES})
@@ -72,7 +75,7 @@ def step_latency(bench: Selection, *, top: int = 6) -> Card | None:
         for row in steps.head(MOST_ROWS).itertuples()
     ]
     table = Table(["Step", "Calls", *_PERCENTILES.values()], "tffff", rows, len(steps) - len(rows), top)
-    return Card("Slowest steps", "by P95", [table]) if rows else None
+    return Card("Slowest steps", f"by P95{_timed(bench)}", [table]) if rows else None
 
 
 def cost(bench: Selection) -> Card:
@@ -94,6 +97,7 @@ def cost(bench: Selection) -> Card:
         )
         if total["unpriced_share"] > 0:
             note += f" · {percent(total['unpriced_share'])} of tokens have no price"
+    note += coverage(int(total[f"runs_with_{unit}"]), int(total["runs"]))
     if (grain := overview.extent(bench).grain) is None:
         return Card("Cost", parts=[Remark(note, "finding")])
     by_period, periods = marks.periods(spending.cost(bench, by=grain), grain)
@@ -106,19 +110,27 @@ def cost(bench: Selection) -> Card:
 
 
 def cost_by(bench: Selection, by: str, *, top: int = 6) -> Card | None:
-    groups = spending.cost(bench, by=by).dropna(subset=["tokens_per_run", "cost_usd"], how="all")
+    groups = spending.cost(bench, by=by)
+    groups = groups.assign(
+        shown_as=names(by, groups.iloc[:, 0]), known=groups[["runs_with_tokens", "runs_with_cost"]].max(axis=1)
+    ).dropna(subset=["tokens_per_run", "cost_usd"], how="all")
     rows = [
         Row(
             [
-                name(row[1]),
-                count(row.runs),
+                row.shown_as,
+                count(row.runs) if row.known == row.runs else f"{count(row.known)} of {count(row.runs)}",
                 count(row.tokens_per_run),
                 dollars(row.cost_per_run),
                 dollars(row.cost_per_success),
             ],
-            marks.value(bench, by, row[1]),
+            marks.value(bench, by, row[1], row.shown_as),
         )
         for row in groups.nlargest(top, "runs").itertuples()
     ]
     table = Table(["", "Runs", "Tokens a run", "Per run", "Per success"], "tffff", rows, len(groups) - len(rows))
     return Card(f"Cost by {by}", parts=[table]) if rows else None
+
+
+def _timed(bench: Selection) -> str:
+    ((known, runs),) = bench.rows("select count(duration_ms), count(*) from traces")
+    return coverage(known, runs, "times from")
