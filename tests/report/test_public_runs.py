@@ -27,7 +27,7 @@ def test_a_broken_grader_is_named_beside_the_verdict_and_fixed_first(badly_grade
     alone = badly_graded.where(SIDES["candidate"])
     rate = alone.failure_rate().iloc[0]
     assert (rate.failures, rate.n) == (2, 54)
-    overturned = f"{(2 + rate.disputed) / 54:.1%}"
+    overturned = "42.6%"  # those two, and the 21 passes whose writes are not the expected ones
     assert overturned in alone.summary().headline
     assert overturned in str(alone.check())
     assert badly_graded.explain(**SIDES).headline.startswith("Better as graded")

@@ -52,15 +52,18 @@ def extent(bench: Selection) -> Extent:
 
 def facets(bench: Selection) -> dict[str, list[str]]:
     """The columns and attributes that split the runs into a few groups, each with its values, the commonest first."""
+    sources, size = find_sources(bench, None)[0], extent(bench)
     attributes = {
         attribute_name(source.name): source.sql
-        for source in find_sources(bench, None)[0]
+        for source in sources
         if source.pointer == json_pointer(source.name) and source.name not in TRACES.names
     }
-    columns = [*_USUAL_FACETS, "source_file"] if agent_files(bench) else _USUAL_FACETS
+    # Where some runs have a clock, the file is a source only if it tells agents apart, so that need not be asked again.
+    by_file = any(source.name == "source_file" for source in sources) and (size.clocked or agent_files(bench))
+    columns = [*_USUAL_FACETS, "source_file"] if by_file else _USUAL_FACETS
     found = _values(bench, {column: column for column in columns}, most=_MOST_VALUES, every=1)
     # Reading every run's attributes would cost more than the rest of a dashboard.
-    every = extent(bench).runs // _SAMPLED_RUNS + 1
+    every = size.runs // _SAMPLED_RUNS + 1
     for name, values in _values(bench, attributes, most=_FEW_VALUES + 1, every=every).items():
         repeats_a_column = any(set(values) <= set(found.get(column, ())) for column in _USUAL_FACETS)
         if len(values) <= _FEW_VALUES and not repeats_a_column:
