@@ -98,6 +98,9 @@ class Workbench(Selection):
     group_notes = reviews.group_notes
     categorise = reviews.categorise
 
+    def _word(self, column: str, text: str) -> str:
+        return reviews.category_named(self.store, text) if column == "category" else super()._word(column, text)
+
     def __len__(self) -> int:
         return self.rows("select count(*) from traces")[0][0]
 

@@ -139,3 +139,64 @@ def test_a_user_with_no_login_name_can_label(bench, monkeypatch):
     monkeypatch.setattr(getpass, "getuser", lambda: {}["uid not found"])
     bench.label("misread", note="seen")
     assert bench.rows("select author from labels") == [("unknown",)]
+
+
+def stated(bench):
+    return bench.rows("select outcome, span_id, layer, category, note from labels")[0]
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ({"note": "second"}, ("failure", "misread.4", "policy", "loop", "second")),
+        ({"note": ""}, ("failure", "misread.4", "policy", "loop", None)),
+        ({"category": ""}, ("failure", "misread.4", "policy", None, "first")),
+        ({"layer": "Policy"}, ("failure", "misread.4", "policy", "loop", "first")),
+        ({"layer": "tool"}, ("failure", "misread.4", "tool", None, "first")),
+        ({"category": "Rate limit"}, ("failure", "misread.4", "tool", "rate_limit", "first")),
+        ({"category": "my own"}, ("failure", "misread.4", "policy", "my own", "first")),
+        ({"outcome": "FAILURE"}, ("failure", "misread.4", "policy", "loop", "first")),
+        ({"outcome": "success"}, ("success", None, None, None, "first")),
+    ],
+)
+def test_a_later_label_keeps_what_it_does_not_give(bench, later, expected):
+    bench.label("misread", span_id="misread.4", category="loop", note="first", sampled=True)
+    bench.label("misread", **later)
+    assert stated(bench) == expected and bench.labels.sampled.item()
+    bench.undo_label()
+    assert stated(bench) == ("failure", "misread.4", "policy", "loop", "first")
+
+
+def test_neither_a_note_nor_grouping_it_changes_an_outcome(bench):
+    bench.label("misread", outcome="success")
+    for trace_id in ("misread", "clean"):
+        bench.label(trace_id, note="the grader is strict")
+    categorise(bench, ["misread", "clean"], "strict grader")
+    assert bench.where(trace_id=["misread", "clean"]).traces.outcome.tolist() == ["success"] * 2
+
+
+def test_a_category_is_taken_as_it_is_shown(bench):
+    bench.label("clean", category="Loop with no progress")
+    assert sorted(bench.where(category="LOOP WITH NO PROGRESS", layer="Policy").traces.trace_id) == ["clean", "stuck"]
+    bench.label("clean", category="no_retry")
+    bench.label("stuck", category="No retry")
+    assert bench.where(category=["No retry"]).failures.category.tolist() == ["no_retry"] * 2
+    bench.label("stuck", category="wrong_total")
+
+
+def test_a_layer_without_a_category_is_not_called_a_lack_of_evidence(bench):
+    bench.label("misread", layer="eval")
+    only = bench.where(category="Uncategorised")
+    assert only.traces.trace_id.tolist() == ["misread"]
+    assert "Uncategorised" in str(only.summary()) and "No evidence" not in str(only.summary())
+
+
+@pytest.mark.parametrize(
+    ("field", "typed", "meant"),
+    [("outcome", "failed", "failure"), ("layer", "tools", "tool"), ("category", "wrong_arguement", "wrong_argument")],
+)
+def test_a_near_miss_is_refused_with_the_nearest_word(bench, field, typed, meant):
+    for call in (bench.where, lambda **given: bench.label("misread", **given)):
+        with pytest.raises(QueryError, match=f"Did you mean '{meant}'"):
+            call(**{field: typed})
+    assert bench.labels.empty

@@ -156,7 +156,7 @@ def test_a_note_alone_keeps_the_rules_diagnosis_and_undo_restores_the_label_befo
     bench.label("second-run", note="seen")
     assert bench.rows("from failures") == by_rule
     bench.label("second-run", layer="environment")
-    assert bench.rows("select layer, category from failures") == [("environment", "unknown")]
+    assert bench.rows("select layer, category from failures") == [("environment", "uncategorised")]
     bench.undo_label()
     assert bench.rows("select note from labels") == [("seen",)]
 

@@ -230,3 +230,9 @@ def test_search_in_a_run_with_events(write_jsonl):
     view = Waterfall(misstep.load(write_jsonl(records)), "r")
     view.query = "cache_miss"
     assert view.matches == ["tool"]
+
+
+def test_a_field_that_is_emptied_in_the_form_is_cleared(bench):
+    bench.label("gave-up", category="rate_limit", note="too hasty")
+    act(Waterfall(bench, "gave-up"), "save", CONFIRMED | {"category": ""})
+    assert bench.rows("select layer, category, note from labels") == [("tool", None, None)]

@@ -31,7 +31,10 @@ select
     label.trace_id,
     coalesce(label.span_id, rule.span_id),
     coalesce(label.layer, rule.layer, 'unknown'),
-    coalesce(label.category, if(same_layer, rule.category, null), 'unknown'),
+    coalesce(
+        nullif(coalesce(label.category, if(same_layer, rule.category, null)), 'unknown'),
+        if(label.layer <> 'unknown', 'uncategorised', 'unknown')
+    ),
     coalesce(if(same_cause, rule.evidence, null), label.note, 'Labelled by ' || label.author || '.'),
     if(names_cause, 1, coalesce(rule.confidence, 0)),
     if(names_cause or rule.trace_id is null, 'label', rule.source),

@@ -14,6 +14,7 @@ import pyarrow as pa
 from misstep.errors import QueryError
 from misstep.sqltext import literal
 from misstep.store.opened import CAUSE_COLUMNS, OpenStore
+from misstep.store.vocabulary import WORDS, word_of
 from misstep.tables import PUBLIC, TRACES
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class Selection:
         Args:
             condition: SQL on ``traces``, which may also use a failed run's ``layer``, ``category`` and ``step``.
             **equals: Columns or attributes with the value, or a list or Series of the values, to keep. None and NaN
-                stand for null. A value that was redacted can be given as it was recorded.
+                stand for null. A value that was redacted can be given as it was recorded, an outcome or a layer in
+                any case, and a category by its title.
 
         Examples:
             ``bench.where("tenant = 'acme' and tool_errors > 0")``, ``bench.where(version="v8", layer="tool")``
@@ -84,13 +86,19 @@ class Selection:
         if name not in TRACES.names or TRACES.schema.field(name).type == pa.string():
             # Attributes are read as text, and so are ids that look like numbers.
             known = [str(value).lower() if isinstance(value, bool | np.bool_) else str(value) for value in known]
-            if known and name not in ("trace_id", "day", "hour", *CAUSE_COLUMNS):
+            if name in (*WORDS, "category"):
+                known = [self._word(name, text) for text in known]
+            elif known and name not in ("trace_id", "day", "hour", *CAUSE_COLUMNS):
                 known = self._as_stored(column, known)
         constants = list(dict.fromkeys(map(literal, known)))
         tests = [f"{column} is null"] if has_missing else []
         if constants:
             tests.insert(0, f"{column} in ({', '.join(constants)})" if constants[1:] else f"{column} = {constants[0]}")
         return " or ".join(tests) or "false"
+
+    def _word(self, column: str, text: str) -> str:
+        """What a person means by ``text``. Categories are not known down here, so a subclass adds those."""
+        return word_of(column, text) if column in WORDS else text
 
     def _as_stored(self, column: str, texts: list[str]) -> list[str]:
         """Each text as ``column`` holds it, which may be only as a pseudonym."""

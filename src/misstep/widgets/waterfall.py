@@ -9,7 +9,6 @@ import traitlets
 
 from misstep.analyses import review, search
 from misstep.analyses.run import example_run, read_run, read_verdict
-from misstep.analyses.run.content import category_named
 from misstep.analyses.run.text import as_markdown, as_story, as_text
 from misstep.analyses.run.tree import Step
 from misstep.charts.markup import render
@@ -17,6 +16,7 @@ from misstep.charts.waterfall import Axis, as_html
 from misstep.diagnosis import taxonomy
 from misstep.errors import QueryError
 from misstep.store import Selection
+from misstep.store.vocabulary import UNCATEGORISED
 from misstep.tables import LAYERS, OUTCOMES
 from misstep.widgets.panel import PAGE, TEXT_LIMIT, Panel
 
@@ -222,7 +222,7 @@ class Waterfall(Panel):
         self._draft = {
             "outcome": verdict.trace["outcome"],
             "layer": failure.get("layer", ""),
-            "category": "" if failure.get("category") == "unknown" else failure.get("category", ""),
+            "category": "" if failure.get("category") in ("unknown", UNCATEGORISED) else failure.get("category", ""),
             "note": (verdict.label or {}).get("note") or "",
         }
         self._blamed = self.run.cause
@@ -230,24 +230,18 @@ class Waterfall(Panel):
         self._categories: dict[str, str] | None = None
 
     def _save(self, fields: dict[str, str], *, sampled: bool = False, author: str | None = None) -> None:
-        category = category_named(fields["category"])
-        layer = fields.get("layer", "unknown")
-        cause = {
-            "span_id": self._blamed.span_id if self._blamed else None,
-            "layer": taxonomy.describe(category).layer if layer == "unknown" else layer,
-            "category": category or None,
-        }
-        earlier = read_verdict(self.bench, self.trace_id).label
-        review.label(
-            self.bench,
-            self.trace_id,
-            outcome=fields["outcome"],
-            note=fields["note"].strip() or None,
-            author=author,
-            # A run that was once drawn at random stays drawn, wherever its label is corrected.
-            sampled=sampled or bool(earlier and earlier["sampled"]),
-            **(cause if fields["outcome"] == "failure" else {}),
-        )
+        """The form is the whole label, so a field that is empty there is cleared."""
+        cause = {"span_id": "", "layer": "", "category": ""}
+        if fields["outcome"] == "failure":
+            category = review.category_named(self.bench.store, fields["category"])
+            layer = fields.get("layer", "unknown")
+            cause = {
+                "span_id": self._blamed.span_id if self._blamed else "",
+                "layer": taxonomy.describe(category).layer if layer == "unknown" else layer,
+                "category": category,
+            }
+        outcome, note = fields["outcome"], fields["note"].strip()
+        review.label(self.bench, self.trace_id, outcome=outcome, note=note, author=author, sampled=sampled, **cause)
         self._relabelled(self.trace_id)
 
     def _relabelled(self, trace_id: str) -> None:

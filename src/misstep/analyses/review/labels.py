@@ -7,13 +7,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from misstep.analyses.run.content import category_named
+from misstep.analyses.review.categories import category_named, layer_of
 from misstep.errors import QueryError
 from misstep.printing import spreadsheet_cell
 from misstep.sqltext import sql_file
-from misstep.store import Selection, labels
+from misstep.store import OpenStore, Selection, labels
 from misstep.store.selection import is_missing
-from misstep.tables import LAYERS, OUTCOMES
+from misstep.store.vocabulary import word_of
+
+_CAUSE = ("span_id", "layer", "category")
+_STATED = ("outcome", *_CAUSE, "note")
 
 
 def label(
@@ -28,44 +31,64 @@ def label(
     author: str | None = None,
     sampled: bool = False,
 ) -> None:
-    """Save a person's verdict on a run. It replaces any earlier one, and overrides the rules everywhere.
+    """Save a person's verdict on a run. It overrides the rules everywhere.
+
+    What is not given stays as the run's label has it, where it still fits, and ``""`` clears a field.
 
     Args:
         trace_id: The run.
-        outcome: ``success``, ``failure`` or ``unknown``. Naming a layer implies ``failure``.
+        outcome: ``success``, ``failure`` or ``unknown``. Naming a span, layer or category implies ``failure``,
+            and another outcome drops the earlier ones.
         span_id: The root cause.
-        layer: One of the five layers.
-        category: One of Misstep's categories, or your own.
+        layer: One of the five layers. It drops an earlier category of another layer.
+        category: One of Misstep's categories, by name or title, which implies its layer; or your own.
         note: Free text. It is redacted like a trace.
         author: By default, the login name.
-        sampled: The run was drawn at random, so its label may be used to correct the rules' shares.
+        sampled: The run was drawn at random, so its label may be used to correct the rules' shares. A run that
+            was once drawn stays drawn.
     """
+    store, redacted = bench.store, bench.store.redactor.text
     # The rows of a DataFrame, such as `review_queue`, hold NaN for what they lack.
-    outcome, span_id, layer, category, note, author = (
-        None if is_missing(value) else str(value) for value in (outcome, span_id, layer, category, note, author)
-    )
-    for what, value, allowed in (("outcome", outcome, OUTCOMES), ("layer", layer, (*LAYERS, "unknown"))):
-        if value is not None and value not in allowed:
-            raise QueryError(f"{value!r} is no {what}. Choose from: {', '.join(allowed)}.")
+    values = zip(_STATED, (outcome, span_id, layer, category, note), strict=True)
+    given = {name: str(value) for name, value in values if not is_missing(value)}
+    given |= {name: word_of(name, given[name]) for name in ("outcome", "layer") if given.get(name)}
+    if "category" in given:
+        given["category"] = category_named(store, given["category"])
+    given |= {name: redacted(given[name]) for name in ("category", "note") if given.get(name)}
     # Under the lock, so that a deletion either finds this label or has already taken the run away.
-    with labels.editing(bench.store) as history:
-        trace_id = bench.store.resolve(trace_id)
-        same_category = bench.rows("select fix from stored.failures where category = ? limit 1", [category])
+    with labels.editing(store) as history:
+        trace_id = store.resolve(trace_id)
+        earlier = next((row for row in reversed(history) if row["trace_id"] == trace_id), {})
+        stated = _amended(store, earlier, given)
+        fixes = bench.rows("select fix from stored.failures where category = ? limit 1", [stated["category"]])
         history.append(
-            {
+            stated
+            | {
                 "trace_id": trace_id,
-                "span_id": span_id,
-                "outcome": outcome or ("failure" if layer else None),
-                "layer": layer,
-                "category": bench.store.redactor.text(category) if category else None,
-                "note": bench.store.redactor.text(note) if note else None,
-                "author": bench.store.redactor.text(author or _login_name()),
+                "author": redacted(_login_name() if is_missing(author) or not author else str(author)),
                 "labelled_at": datetime.now(UTC),
-                "sampled": sampled,
-                "step": None if span_id is None else _step(bench, trace_id, span_id),
-                "fix": same_category[0][0] if same_category else None,
+                "sampled": bool(sampled or earlier.get("sampled")),
+                "step": stated["span_id"] and _step(bench, trace_id, stated["span_id"]),
+                "fix": fixes[0][0] if fixes else None,
             }
         )
+
+
+def _amended(store: OpenStore, earlier: dict[str, Any], given: dict[str, str]) -> dict[str, Any]:
+    """The earlier label, overlaid with what ``given`` implies and then with what it says."""
+    implied: dict[str, str | None] = {}
+    if any(given.get(name) for name in _CAUSE):
+        implied["outcome"] = "failure"
+    if given.get("outcome") in ("success", "unknown") and given["outcome"] != earlier.get("outcome"):
+        implied |= dict.fromkeys(_CAUSE)
+    if given.get("category") and (layer := layer_of(store, given["category"])):
+        implied["layer"] = layer
+    if given.get("layer") and given["layer"] != earlier.get("layer"):
+        home = layer_of(store, earlier.get("category")) or earlier.get("layer")
+        if home not in (None, "unknown", given["layer"]):
+            implied["category"] = None
+    merged = earlier | implied | given
+    return {name: merged.get(name) or None for name in _STATED}
 
 
 def undo_label(bench: Selection, trace_id: str | None = None) -> str | None:
@@ -90,12 +113,14 @@ def categorise(bench: Selection, trace_ids: Iterable[str], category: str, *, lay
     current = {row["trace_id"]: row for row in Selection(bench.store).arrow("select * from labels").to_pylist()}
     if unlabelled := [trace_id for trace_id in wanted if trace_id not in current]:
         raise QueryError(f"Run {unlabelled[0]!r} has no label to change. Give it one with label().")
+    category, layer = category_named(bench.store, category), layer and word_of("layer", layer)
     changed = []
     for trace_id in wanted:
-        before: dict[str, Any] = {name: value for name, value in current[trace_id].items() if name != "labelled_at"}
-        after: dict[str, Any] = before | {"category": category_named(category), "layer": layer or before["layer"]}
-        if after != before:
-            label(bench, **after)
+        before = current[trace_id]
+        if (category, layer or before["layer"]) != (before["category"], before["layer"]):
+            # Notes on runs that passed are grouped too, and that does not fail them.
+            outcome = before["outcome"] or (None if layer else "")
+            label(bench, trace_id, outcome=outcome, layer=layer, category=category, author=before["author"])
             changed.append(trace_id)
     return changed
 

@@ -13,7 +13,7 @@ from misstep.analyses.run.tree import Step
 from misstep.diagnosis import taxonomy
 from misstep.jsontext import decode_if_json, mapping
 from misstep.messages import Message, parse_messages
-from misstep.phrasing import dollars, duration, one_line, words
+from misstep.phrasing import dollars, duration, one_line
 
 #: Beyond this many characters a value is shown as recorded, since parsing it would hold up the page.
 PARSE_LIMIT = 2_000_000
@@ -70,17 +70,8 @@ def category_title(category: str | None) -> str:
     return one_line(taxonomy.describe(category).title, 80)
 
 
-def category_named(text: str) -> str:
-    """The category that a person means: a built-in one by its name or title in any case, else their own."""
-    typed = words(text).strip().casefold()
-    known = (name for name, entry in taxonomy.CATEGORIES.items() if typed in (words(name), entry.title.casefold()))
-    return next(known, text.strip())
-
-
 def cause_title(failure: Row) -> str:
-    if failure["category"] != "unknown":
-        return category_title(failure["category"])
-    return "No cause found" if failure["layer"] == "unknown" else "No category"
+    return "No cause found" if failure["category"] == "unknown" else category_title(failure["category"])
 
 
 def decoded(text: str | None) -> Any:
