@@ -145,8 +145,8 @@ class Workbench(Selection):
         """A keyboard-driven queue for confirming or correcting diagnoses. Each label is saved at once.
 
         Args:
-            queue: ``"sample"`` (failed runs, at random), ``"all"`` (any runs, at random), ``"unknown"``, or
-                a SQL filter on ``traces``.
+            queue: ``"sample"`` (failed runs, at random), ``"all"`` (any runs, at random), ``"unknown"``,
+                ``"disputed"``, or a SQL filter on ``traces``.
             size: How many runs.
             seed: Of the random sample.
             author: By default, the login name.

@@ -236,3 +236,18 @@ def test_a_field_that_is_emptied_in_the_form_is_cleared(bench):
     bench.label("gave-up", category="rate_limit", note="too hasty")
     act(Waterfall(bench, "gave-up"), "save", CONFIRMED | {"category": ""})
     assert bench.rows("select layer, category, note from labels") == [("tool", None, None)]
+
+
+def test_a_disputed_pass_says_why_and_opens_on_the_verdict(shared):
+    bench = misstep.load(shared / "runs" / "tau_retail_bad_grader" / "runs")
+    review = Review(bench, "disputed")
+    # In the source, this task expects a change of items, and the run was rewarded for cancelling the order.
+    review.trace_id = "task101-trial101"
+    why = "cancel_pending_order was called; it is modify_pending_order_items"
+    assert review.run.by_id[review.span_id].kind == "eval"
+    assert all(why in text for text in (review._regions["head"], review.to_markdown(), review.to_story()))
+    assert why in page(bench.compare(review.trace_id))
+
+    bench.label(review.trace_id, outcome="success")
+    assert why not in Waterfall(bench, review.trace_id).to_markdown()
+    assert Review(bench, "disputed").trace_ids == review.trace_ids

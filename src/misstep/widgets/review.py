@@ -23,7 +23,7 @@ class Review(Waterfall):
     Args:
         bench: The runs to draw from.
         queue: ``"sample"`` (failed runs, at random), ``"all"`` (any runs, at random), ``"unknown"`` (runs whose
-            outcome or cause the rules could not tell), or a SQL filter on ``traces``.
+            outcome or cause the rules could not tell), ``"disputed"``, or a SQL filter on ``traces``.
         size: How many runs to draw.
         seed: Another seed gives another draw.
         author: Who is labelling; by default, the login name.

@@ -14,6 +14,7 @@ _QUEUES = {
     "sample": "rule.outcome = 'failure'",
     "all": "true",
     "unknown": "rule.outcome = 'unknown' or cause.layer = 'unknown'",
+    "disputed": "rule.disputed",
 }
 
 
@@ -31,7 +32,8 @@ def review_queue(bench: Selection, queue: str = "sample", *, size: int = 50, see
 
     Args:
         queue: ``"sample"`` for runs that the rules call failed, ``"all"`` for runs of any outcome, ``"unknown"``
-            for those whose outcome or cause the rules could not tell, or a SQL filter on ``traces``.
+            for those whose outcome or cause the rules could not tell, ``"disputed"`` for verdicts that the
+            evidence contradicts, or a SQL filter on ``traces``.
         size: At most this many. A larger size extends the same queue.
         seed: Another seed gives another draw.
 

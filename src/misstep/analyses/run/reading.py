@@ -26,11 +26,12 @@ _SEARCHED = (
 
 @dataclass
 class Verdict:
-    """What is said of a run: its rows in ``traces``, ``failures`` and ``labels``."""
+    """What is said of a run: its rows in ``traces``, ``failures`` and ``labels``, and the finding against its pass."""
 
     trace: Row
     failure: Row | None
     label: Row | None
+    dispute: Row | None  # a failure that is disputed says so in its own evidence
 
 
 @dataclass
@@ -79,14 +80,19 @@ class Run:
         return self.by_id.get(failure["span_id"]) if failure else None
 
     @property
+    def disputed_at(self) -> Step | None:
+        dispute = self.verdict.dispute
+        return self.by_id.get(dispute["span_id"]) if dispute else None
+
+    @property
     def diverges_at(self) -> Step | None:
         return self.by_id.get(self.divergence["span_id"]) if self.divergence else None
 
     @property
     def focus(self) -> Step:
-        """Where to start reading: the root cause, the first divergence, an error that mattered, or the top."""
+        """Where to start reading: the root cause, a disputed pass, the divergence, a telling error, or the top."""
         errors = (step for step in self.steps if step.failed and self.verdict.trace["outcome"] != "success")
-        return self.cause or self.diverges_at or next(errors, self.steps[0])
+        return self.cause or self.disputed_at or self.diverges_at or next(errors, self.steps[0])
 
     def span(self, step: Step) -> Row:
         """The step's whole row in ``spans``."""
@@ -182,7 +188,9 @@ def read_run(bench: Selection, trace_id: str | None = None) -> Run:
 def read_verdict(bench: Selection, trace_id: str) -> Verdict:
     """The part of a run that a label changes."""
     traces, failures, labels = (_rows(Selection(bench.store), t, trace_id) for t in ("traces", "failures", "labels"))
-    return Verdict(traces[0], next(iter(failures), None), next(iter(labels), None))
+    findings = _rows(Selection(bench.store), "findings", trace_id) if traces[0]["disputed"] and not failures else []
+    disputes = (finding for finding in findings if finding["category"] == "verdict_contradicted")
+    return Verdict(traces[0], next(iter(failures), None), next(iter(labels), None), next(disputes, None))
 
 
 def example_run(bench: Selection) -> str:

@@ -62,6 +62,8 @@ def ending(run: Run) -> str:
     trace, failure = run.verdict.trace, run.verdict.failure
     if failure:
         return "The run failed. " + _BLAME.get(failure["layer"], "The trace does not show why.")
+    if dispute := run.verdict.dispute:
+        return f"The run counts as a success, but that is disputed. {one_line(dispute['evidence'], 1000)}"
     if trace["outcome"] != "success":
         return "It is not known whether the run succeeded."
     if trace["outcome_source"] in ("label", "evaluation"):

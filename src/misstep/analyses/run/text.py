@@ -99,6 +99,8 @@ def _statements(run: Run) -> dict[str, str]:
         place = f" at {_place(run.cause)}" if run.cause else ""
         said |= {"Root cause": layer + cause_title(failure) + place, "Evidence": failure["evidence"]}
         said["Usual fix"] = failure["fix"]
+    if dispute := run.verdict.dispute:
+        said["Disputed"] = dispute["evidence"]
     if run.divergence and run.diverges_at:
         said["First divergence"] = f"{_place(run.diverges_at)}. {run.divergence['detail']}"
     if run.verdict.label and run.verdict.label["note"] != said.get("Evidence"):
@@ -122,6 +124,7 @@ def _tree(run: Run, limit: int | None) -> Iterator[str]:
         timing = f"{bar} {duration(step.duration_ms):>8} " if run.clock != "order" else ""
         marks = [
             *(["ROOT CAUSE"] if step is run.cause else []),
+            *(["DISPUTED"] if step is run.disputed_at else []),
             *(["FIRST DIVERGENCE"] if step is run.diverges_at else []),
             *(["error"] if step.failed else []),
             *remarks(run, step),
