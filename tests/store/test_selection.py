@@ -98,6 +98,15 @@ def test_a_frame_of_ones_own_can_be_joined(unchanged):
         (lambda bench: bench.delete(older_than_days=-1), "positive"),
         (lambda bench: bench.where(regoin="eu"), "Did you mean 'region'"),
         (lambda bench: bench.where("true); drop view traces; select (1"), "one SQL condition"),
+        (lambda bench: bench.where(bench.traces.outcome == "failure"), "SQL text.*type Series"),
+        (lambda bench: bench.divergences(bench.traces.outcome == "failure"), "SQL text"),
+        (lambda bench: bench.review(20), "SQL text"),
+        (lambda bench: bench.review("smaple"), "Did you mean 'sample'.*all, unknown, disputed"),
+        (lambda bench: bench.pass_k(2), "grouped by the names .* not by 2"),
+        (lambda bench: bench.failure_rate(by=["tenant", 3]), "not by 3"),
+        (lambda bench: bench.where('outcome = "failure"'), "single quotes: 'failure'"),
+        (lambda bench: bench.where("tenant in (acme)"), "single quotes: 'acme'"),
+        (lambda bench: bench.sql('from traces where outcome = "failure"'), "single quotes: 'failure'"),
         (lambda bench: bench.sql("from span"), "spans"),
         (lambda bench: bench.sql("-- to do"), "empty"),
         (lambda bench: bench.store.resolve("secnd-run"), "Did you mean 'second-run'"),
@@ -179,3 +188,9 @@ def test_a_store_is_private_and_plain_parquet(bench):
     paths = [bench.store.path, *bench.store.path.rglob("*")]
     assert {stat.S_IMODE(path.stat().st_mode) & 0o077 for path in paths} == {0}
     assert duckdb.sql(f"select sum(input_tokens) from '{bench.store.path}/spans/*.parquet'").fetchall() == [(300,)]
+
+
+def test_a_selection_serves_as_a_filter_on_its_own_store(unchanged, bench):
+    assert ids(unchanged.where(outcome="success").where(unchanged.where(tenant="acme"))) == ["first-run"]
+    with pytest.raises(QueryError, match="another store"):
+        unchanged.where(bench)

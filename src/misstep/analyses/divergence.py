@@ -45,7 +45,7 @@ def divergences(bench: Selection, filter: str | None = None) -> "pd.DataFrame":
         same task, expected actions or similar task, or null if there was nothing to compare with; ``reference_id`` is
         the passing run.
     """
-    chosen = bench.where(filter or "outcome = 'failure'").arrow("select trace_id from traces")
+    chosen = bench.where(bench.as_filter(filter) or "outcome = 'failure'").arrow("select trace_id from traces")
     rows = [_divergence(subject) for subject in _subjects(bench, chosen)]
     return pa.Table.from_pylist(rows, _DIVERGENCES).sort_by("trace_id").to_pandas()
 

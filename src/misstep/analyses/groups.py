@@ -1,11 +1,12 @@
 """The ``by`` argument that most analyses take."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from misstep.errors import QueryError
 from misstep.stats.proportions import Codes, Estimate, Floats
 from misstep.store import Selection
 
@@ -19,7 +20,13 @@ TASK = "if(task_id is null, hash(trace_id), hash(suite, task_id))"
 
 
 def names_in(by: By) -> list[str]:
-    return list(dict.fromkeys([by] if isinstance(by, str) else by or ()))
+    names = [] if by is None else list(by) if isinstance(by, Iterable) and not isinstance(by, str) else [by]
+    if wrong := [name for name in names if not isinstance(name, str)]:
+        raise QueryError(
+            f'Runs are grouped by the names of columns or attributes, as in by="version", not by {wrong[0]!r}.'
+            " Give any other option with its keyword."
+        )
+    return list(dict.fromkeys(names))
 
 
 class Groups(NamedTuple):

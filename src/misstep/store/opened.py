@@ -1,6 +1,7 @@
 """A store that is open for questions: everything that its selections share."""
 
 import difflib
+import re
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -59,7 +60,8 @@ class OpenStore(Store):
                         continue
                     if isinstance(error, duckdb.IOException) and str(self.path) in str(error):
                         raise StoreError(f"{self.path} is damaged: {error}") from None
-                    raise QueryError(str(error)) from None
+                    cause, _, excerpt = str(error).partition("\n\nLINE")
+                    raise QueryError(f"{error}{quoting_advice(cause, excerpt)}") from None
 
     def rows(self, query: str, params: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
         """The result of a query over every run."""
@@ -120,6 +122,14 @@ class OpenStore(Store):
 def attribute_name(key: str) -> str:
     """What `OpenStore.expression` knows the attribute ``key`` by."""
     return _ATTRIBUTES + key if key in _OWN_NAMES else key
+
+
+def quoting_advice(error: str, sql: str) -> str:
+    """A line to add to DuckDB's ``error`` if the column that it misses stands in ``sql`` where a value would."""
+    missing = re.search(r'column "(.+)" (?:was )?not found', error)
+    if missing and re.search(rf'(?i)(?:[=<>]|like|\bin\s*[(\[])\s*"?{re.escape(missing[1])}(?!\w)', sql):
+        return f"\nIn SQL, text goes in single quotes: {literal(missing[1])}."
+    return ""
 
 
 def _suggestion(name: str, known: list[str]) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from misstep.errors import QueryError
 from misstep.sqltext import literal
-from misstep.store.opened import CAUSE_COLUMNS, OpenStore
+from misstep.store.opened import CAUSE_COLUMNS, OpenStore, quoting_advice
 from misstep.store.vocabulary import WORDS, word_of
 from misstep.tables import PUBLIC, TRACES
 
@@ -60,11 +60,12 @@ class Selection:
         """Like `sql`, as a list of tuples of plain Python values."""
         return self._run(lambda con: _execute(con, query, params).fetchall(), tables)
 
-    def where(self, condition: str | None = None, /, **equals: Any) -> Self:
+    def where(self, condition: "str | Selection | None" = None, /, **equals: Any) -> Self:
         """The same workbench over fewer runs.
 
         Args:
-            condition: SQL on ``traces``, which may also use a failed run's ``layer``, ``category`` and ``step``.
+            condition: SQL on ``traces``, which may also use a failed run's ``layer``, ``category`` and ``step``;
+                or another selection of this store.
             **equals: Columns or attributes with the value, or a list or Series of the values, to keep. None and NaN
                 stand for null. A value that was redacted can be given as it was recorded, an outcome or a layer in
                 any case, and a category by its title.
@@ -72,11 +73,24 @@ class Selection:
         Examples:
             ``bench.where("tenant = 'acme' and tool_errors > 0")``, ``bench.where(version="v8", layer="tool")``
         """
-        narrower = copy.copy(self)
+        narrower, condition = copy.copy(self), self.as_filter(condition)
         narrower.filter = all_of(self.filter, condition, *itertools.starmap(self._equals, equals.items())) or None
         narrower._narrowed = None
         narrower.rows("select 1")  # a mistake in the filter is reported here, where it was made
         return narrower
+
+    def as_filter(self, runs: "str | Selection | None") -> str | None:
+        """The SQL condition for an argument that names some runs: one as it is, or that of a selection."""
+        if runs is None or isinstance(runs, str):
+            return runs
+        if not isinstance(runs, Selection):
+            raise QueryError(
+                f"A filter is SQL text, such as \"outcome = 'failure'\", not a value of type {type(runs).__name__}."
+                " For the runs of a DataFrame, write where(trace_id=frame[mask].trace_id)."
+            )
+        if runs.store.path != self.store.path:
+            raise QueryError("Those runs are in another store. Load both sets of traces into one.")
+        return runs.filter or "true"
 
     def _equals(self, name: str, wanted: Any) -> str:
         column = name if name in CAUSE_COLUMNS else self.store.expression(name)
@@ -164,7 +178,7 @@ def _narrow(con: duckdb.DuckDBPyConnection, condition: str) -> duckdb.DuckDBPyCo
     except (duckdb.BinderException, duckdb.ParserException, duckdb.ConversionException) as error:
         cause = str(error).partition("\n\nLINE")[0]
         hint = "\nFor an attribute, write where(name=value) or attributes ->> 'name'." * ("not found" in cause)
-        raise QueryError(f"Cannot filter on {condition}. {cause}{hint}") from None
+        raise QueryError(f"Cannot filter on {condition}. {cause}{quoting_advice(cause, condition) or hint}") from None
     for table in PUBLIC:
         if "trace_id" in table.names:
             con.execute(

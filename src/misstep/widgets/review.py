@@ -52,7 +52,7 @@ class Review(Waterfall):
         self._saves: list[list[str]] = []  # the runs that each action here labelled, for undoing it
         self._unsaved: dict[str, tuple[dict[str, str], str | None]] = {}
         self._said = ""
-        self._first_queue = queue
+        self._first_queue = bench.as_filter(queue)
         super().__init__(bench)
 
     def go_to(self, place: int) -> None:

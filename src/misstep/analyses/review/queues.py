@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from misstep.errors import QueryError
 from misstep.sqltext import sql_file
 from misstep.store import Selection
+from misstep.store.vocabulary import choices
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +44,12 @@ def review_queue(bench: Selection, queue: str = "sample", *, size: int = 50, see
     """
     if size < 1:
         raise QueryError(f"A queue holds at least one run, not {size}.")
-    source = bench if queue in _QUEUES else bench.where(queue)
+    queue = bench.as_filter(queue) or "sample"
+    try:
+        source = bench if queue in _QUEUES else bench.where(queue)
+    except QueryError:
+        if not queue.isidentifier():
+            raise
+        raise QueryError(f"{queue!r} is no queue. {choices(queue, tuple(_QUEUES))} Or give a SQL filter.") from None
     query = sql_file(__package__, "queue.sql").format(condition=_QUEUES.get(queue, "true"))
     return source.sql(query, {"sampled": is_random(bench, queue), "seed": str(seed), "size": size})
