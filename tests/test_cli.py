@@ -117,3 +117,29 @@ def test_lab_survives_a_damaged_record_and_explains_a_bad_folder(tmp_path):
     (tmp_path / ".copied.json").write_text('{"cut')
     assert lab.copy_notebooks(tmp_path)[0].read_text() == "my analysis"
     assert "Name another --folder" in command("lab", "--folder", first / "inside").stderr
+
+
+def test_the_start_of_an_id_is_enough_unless_it_could_name_another_run(write_jsonl):
+    names = ["2b4ed4c0-1111-4222-8333-444455556666", "54ab9493c0de", "10", "task-10", "20270102", "twin-a", "twin-b"]
+    store = misstep.load(write_jsonl([record for name in names for record in run(name)])).store
+    for start, whole in {"2b4e": names[0], "2b4ed4c0-11": names[0], "54ab94": names[1], "10": "10"}.items():
+        assert command("show", store.path, start).output.startswith(f"{whole}: ")
+    for start, why in {"1": "4 characters", "task-1": "number", "2027010": "number", "twin": "Several"}.items():
+        assert why in command("show", store.path, start).stderr
+
+
+def test_a_report_in_a_format_that_there_is_not(store, tmp_path):
+    assert "HTML or Markdown" in command("report", tmp_path / "week.pdf", "--store", store).stderr
+
+
+@pytest.mark.parametrize("format_", ["table", "csv", "json"])
+def test_values_that_python_cannot_hold(store, format_):
+    for value, text in {
+        "'infinity'::timestamp": "infinity",
+        "'-infinity'::timestamptz": "-infinity",
+        "['infinity'::date]": "[infinity]",
+        "interval 2 days": "2 days",
+        "timestamp_ns '2027-01-02 03:04:05.123456789'": "05.123456789",
+        "date '12345-01-02'": "12345-01-02",
+    }.items():
+        assert text in command("sql", store, f"select {value} as x", "-f", format_).output

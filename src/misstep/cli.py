@@ -16,6 +16,9 @@ from misstep.phrasing import counted
 if TYPE_CHECKING:
     from misstep import Workbench
 
+#: A last word that ends so is where a report should go, even if it cannot be written in that format.
+_DOCUMENTS = (".html", ".htm", ".md", ".markdown", ".pdf", ".doc", ".docx", ".odt", ".rtf", ".pptx", ".xlsx", ".png")
+
 _store_option = click.option(
     "--store", "-s", metavar="DIR", default="traces.misstep", envvar="MISSTEP_STORE", show_default=True,
     help="The store's folder; also $MISSTEP_STORE.",
@@ -64,7 +67,7 @@ def _on_workbench(*arguments: str) -> Callable[[Callable[..., None]], Callable[.
         @_settings_option
         @functools.wraps(command)
         def run(words: tuple[str, ...], store: str, where: str | None, settings: str | None, **options: Any) -> None:
-            if "output" in options and words and words[-1].lower().endswith((".html", ".md")):
+            if "output" in options and words and words[-1].lower().endswith(_DOCUMENTS):
                 words, options["output"] = words[:-1], words[-1]
             count = len(words) - len(arguments)
             if count < 0:

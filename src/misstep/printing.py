@@ -1,5 +1,6 @@
 """Tables as text for a terminal, a spreadsheet or another program. Whatever they hold stays text."""
 
+import contextlib
 import csv
 import io
 import re
@@ -8,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import duckdb
 import msgspec
 import pyarrow as pa
 
@@ -38,7 +40,7 @@ def as_table(table: pa.Table) -> str:
     """Aligned columns, for people. Long cells and long results are cut, and say so."""
     columns = []
     for name, column in zip(table.column_names, table.slice(0, _ROWS).columns, strict=True):
-        cells = [_cell(name), *map(_cell, column.to_pylist())]
+        cells = [_cell(name), *map(_cell, _values(column))]
         cells.insert(1, "─" * max(map(_width, cells)))
         is_number = any(test(column.type) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal))
         columns.append(padded(cells, right=is_number))
@@ -49,7 +51,7 @@ def as_table(table: pa.Table) -> str:
 
 
 def as_csv(table: pa.Table) -> str:
-    rows = [table.column_names, *zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    rows = [table.column_names, *zip(*map(_values, table.columns), strict=True)]
     return "\n".join(map(_csv_line, rows))
 
 
@@ -59,11 +61,21 @@ def as_json(table: pa.Table) -> str:
     for name in table.column_names:
         names.append(f"{name}_{seen[name]}" if seen[name] else name)
         seen[name] += 1
-    objects = table.rename_columns(names).to_pylist()
-    return msgspec.json.Encoder(decimal_format="number").encode_lines(objects).decode().removesuffix("\n")
+    objects = [dict(zip(names, row, strict=True)) for row in zip(*map(_values, table.columns), strict=True)]
+    return msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode_lines(objects).decode().removesuffix("\n")
 
 
 FORMATS: dict[str, Callable[[pa.Table], str]] = {"table": as_table, "csv": as_csv, "json": as_json}
+
+
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    """As Python values, or as DuckDB's text where Python has none: for intervals, and times such as infinity."""
+    if not pa.types.is_interval(column.type):
+        with contextlib.suppress(OverflowError, ValueError):
+            return column.to_pylist()
+    with duckdb.connect() as con:
+        con.execute("set timezone = 'UTC'")
+        return [text for (text,) in con.from_arrow(pa.table({"cell": column})).select("cell::varchar").fetchall()]
 
 
 def _cell(value: Any) -> str:

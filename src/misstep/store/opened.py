@@ -22,6 +22,9 @@ T = TypeVar("T")
 CAUSE_COLUMNS = ("layer", "category", "step")
 _OWN_NAMES = (*TRACES.names, "day", "hour", *CAUSE_COLUMNS)
 _ATTRIBUTES = "attributes."
+_SHORTEST_START = 4
+#: A UUID or a hexadecimal digest, whose digits count nothing.
+_DIGEST = re.compile(r"(?i)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{16,}|(?=[a-f]*\d+[a-f])[\da-f]{8,}")
 
 
 class OpenStore(Store):
@@ -99,7 +102,7 @@ class OpenStore(Store):
         if len(found := self.rows(digested, [wanted])) == 1:
             return found[0][0]
         starting = self.rows("select trace_id from stored.traces where starts_with(trace_id, ?) limit 3", [wanted])
-        if len(starting) == 1 and len(wanted) >= 6:
+        if len(starting) == 1 and len(wanted) >= _SHORTEST_START and not _cuts_a_number(starting[0][0], len(wanted)):
             return starting[0][0]
         similar = starting or self.rows(
             "select trace_id from stored.traces where jaro_similarity(trace_id, $1) > 0.8"
@@ -107,6 +110,12 @@ class OpenStore(Store):
             [wanted[:200]],
         )
         advice = "Did you mean " + " or ".join(repr(row[0]) for row in similar) + "?" if similar else ""
+        if starting[1:]:
+            advice = f"Several start with it. {advice}"
+        elif starting:
+            advice += (
+                f" The start of an id must have {_SHORTEST_START} characters or more, and not end within a number."
+            )
         raise QueryError(f"No run has the id {wanted!r}. {advice or 'find() looks for runs by any id or text.'}")
 
     def _attribute(self, name: str) -> str | None:
@@ -122,6 +131,12 @@ class OpenStore(Store):
 def attribute_name(key: str) -> str:
     """What `OpenStore.expression` knows the attribute ``key`` by."""
     return _ATTRIBUTES + key if key in _OWN_NAMES else key
+
+
+def _cuts_a_number(trace_id: str, length: int) -> bool:
+    """Whether the id's first ``length`` characters name another run, as ``task-1`` does beside ``task-10``."""
+    in_digest = any(found.start() < length < found.end() for found in _DIGEST.finditer(trace_id))
+    return trace_id[length - 1 : length + 1].isdigit() and not in_digest
 
 
 def quoting_advice(error: str, sql: str) -> str:
