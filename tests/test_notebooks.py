@@ -89,3 +89,15 @@ def test_the_first_gives_the_published_airline_figures(run, shared):
     waterfall = shown(notebook, "bench.waterfall()")
     assert ": failure" in waterfall
     assert "FIRST DIVERGENCE" in waterfall
+
+
+@pytest.mark.parametrize("data", ["", ROOT / "data" / "native"], ids=["demo", "folder"])
+def test_a_label_is_there_on_the_next_visit(run, tmp_path, data):
+    def visit(code):
+        notebook = nbformat.read(NOTEBOOKS[3], as_version=4)
+        notebook.cells[3:] = [nbformat.v4.new_code_cell(code)]
+        nbformat.write(notebook, tmp_path / "visit.ipynb")
+        return run(tmp_path / "visit.ipynb", data)
+
+    visit("bench.label(bench.failures.trace_id[0], note='seen before')")
+    assert "seen before" in shown(visit("notes = list(bench.labels.note); bench.undo_label(); notes"), "notes")

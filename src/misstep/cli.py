@@ -264,17 +264,15 @@ def lab(words: tuple[str, ...], folder: Path, settings: str | None) -> None:
     Example: misstep lab traces/ --no-browser --port=8890
     """
     from misstep import lab as notebooks
-    from misstep.store import Store
 
     first_option = next((place for place, word in enumerate(words) if word.startswith("-")), len(words))
     paths, environment = words[:first_option], dict(os.environ)
     first_notebook = notebooks.copy_notebooks(folder.resolve())[0]
     if paths:
-        if len(paths) == 1 and Store(paths[0]).exists:
-            bench = misstep.open(paths[0], settings=settings)
-        else:
-            bench = misstep.load(paths, notebooks.store_for(paths, folder), settings=settings)
-            click.echo(bench.loaded.headline if bench.loaded else "")
+        source = paths if paths[1:] else paths[0]
+        bench = misstep.load(source, notebooks.store_for(paths, folder), settings=settings)
+        if bench.loaded:
+            click.echo(f"{bench.loaded.headline}\nThe runs and your labels are kept in {bench.store.path}.")
         environment["MISSTEP_DATA"] = os.fspath(bench.store.path)
         if bench.store.settings.path:
             environment["MISSTEP_SETTINGS"] = os.fspath(bench.store.settings.path)

@@ -8,6 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from misstep.errors import MisstepError
+from misstep.store import Store
+
+_Source = str | os.PathLike[str]
 
 #: What each notebook was when it was copied. One that differs from that now has been edited.
 _COPIED = ".copied.json"
@@ -36,10 +39,17 @@ def copy_notebooks(folder: Path) -> list[Path]:
     return [folder / notebook.name for notebook in shipped_notebooks()]
 
 
-def store_for(sources: Sequence[str], folder: Path) -> Path:
-    """Where these sources are kept between visits, so that the next one loads only what is new."""
-    named = b"\0".join(os.fsencode(Path(source).expanduser().resolve()) for source in sorted(sources))
-    return folder / f"{hashlib.sha256(named).hexdigest()[:8]}.misstep"
+def store_for(sources: _Source | Sequence[_Source], folder: _Source = ".") -> Path:
+    """Where these sources are kept between visits, so that labels last and only what is new is loaded.
+
+    That is a store in ``folder`` that is named after them, unless they are a store already.
+    """
+    given = [sources] if isinstance(sources, str | os.PathLike) else sources
+    stores = [Store(source) for source in sorted(map(os.fspath, given))]
+    if len(stores) == 1 and stores[0].exists:
+        return stores[0].path
+    named = b"\0".join(os.fsencode(store.path) for store in stores)
+    return Path(folder) / f"{hashlib.sha256(named).hexdigest()[:8]}.misstep"
 
 
 def command(first_notebook: Path, options: Sequence[str]) -> list[str]:

@@ -236,7 +236,7 @@ def load(
     Args:
         source: A file, folder, glob, DataFrame or Arrow table, or a list of them. The format is recognised from
             the content. A store is simply opened.
-        store: The folder to keep the result in. Without one it is temporary.
+        store: The folder to keep the result in. Without one it is temporary, and so are its labels.
         settings: A ``misstep.toml``; by default the nearest at or above the working folder.
         cluster: A Dask client or scheduler address whose workers share this file system.
         progress: Show a progress bar in a notebook or terminal.

@@ -251,3 +251,15 @@ def test_a_disputed_pass_says_why_and_opens_on_the_verdict(shared):
     bench.label(review.trace_id, outcome="success")
     assert why not in Waterfall(bench, review.trace_id).to_markdown()
     assert Review(bench, "disputed").trace_ids == review.trace_ids
+
+
+def test_a_temporary_store_says_so_and_how_to_keep_its_labels(write_jsonl, tmp_path, caplog):
+    fleeting = misstep.load(write_jsonl(builders.run("r", fails=True)))
+    assert "temporary" in page(Review(fleeting))
+    fleeting.label("r", outcome="success")
+    fleeting.where("true").label("r", note="fine after all")
+    kept = fleeting.export(tmp_path / "kept")
+    kept.label("r", note="really")
+    assert ["export(" in message for message in caplog.messages] == [True]
+    assert "temporary" not in page(Review(kept))
+    assert kept.rows("select outcome, note from labels") == [("success", "really")]

@@ -70,6 +70,8 @@ class Manifest(msgspec.Struct):
 class Store:
     """A folder that holds traces and what was learnt from them."""
 
+    is_temporary = False
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
 
@@ -77,6 +79,7 @@ class Store:
     def temporary(cls) -> Self:
         """A store that is removed when nothing refers to it any more."""
         store = cls(tempfile.mkdtemp(suffix=".misstep"))
+        store.is_temporary = True
         weakref.finalize(store, shutil.rmtree, store.path, ignore_errors=True)
         return store
 

@@ -35,6 +35,8 @@ class OpenStore(Store):
         self.manifest()  # raises if it is no store
         self.settings = settings
         self._folder = folder  # a temporary one is removed once nothing refers to it
+        self.is_temporary = folder.is_temporary
+        self.warned_of_loss = False
         self._redactor: Redactor | None = None
         self._lock = threading.RLock()
         self._views_version: object = None

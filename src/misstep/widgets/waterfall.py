@@ -298,8 +298,9 @@ class Waterfall(Panel):
                 " where category <> 'unknown' group by category order by count(*) desc, category limit 200"
             )
             self._categories = dict(used) | {name: entry.layer for name, entry in taxonomy.CATEGORIES.items()}
+        warning = review.loss_warning(self.bench)
         return {
-            "form": _part("form", self._draft, OUTCOMES, LAYERS, self._categories, verb, self._forms),
+            "form": _part("form", self._draft, OUTCOMES, LAYERS, self._categories, verb, self._forms, warning),
             "blamed": _part("blamed", self._blamed, self._selected),
         }
 

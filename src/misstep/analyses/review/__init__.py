@@ -2,7 +2,7 @@
 
 from misstep.analyses.review.categories import category_named
 from misstep.analyses.review.estimates import agreement, corrected_shares
-from misstep.analyses.review.labels import categorise, export_labels, label, undo_label
+from misstep.analyses.review.labels import categorise, export_labels, label, loss_warning, undo_label
 from misstep.analyses.review.notes import group_notes
 from misstep.analyses.review.queues import is_random, review_queue
 
@@ -15,6 +15,7 @@ __all__ = [
     "group_notes",
     "is_random",
     "label",
+    "loss_warning",
     "review_queue",
     "undo_label",
 ]

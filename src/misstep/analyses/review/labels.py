@@ -1,6 +1,7 @@
 """Giving, changing, taking back and exporting people's verdicts."""
 
 import getpass
+import logging
 import os
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -17,6 +18,12 @@ from misstep.store.vocabulary import word_of
 
 _CAUSE = ("span_id", "layer", "category")
 _STATED = ("outcome", *_CAUSE, "note")
+_NOT_KEPT = (
+    "This store is temporary, so its labels end with this Python process."
+    ' To keep them, go on with bench = bench.export("kept.misstep"), or give load() a store.'
+)
+
+log = logging.getLogger("misstep")
 
 
 def label(
@@ -72,6 +79,14 @@ def label(
                 "fix": fixes[0][0] if fixes else None,
             }
         )
+    if (warning := loss_warning(bench)) and not store.warned_of_loss:
+        store.warned_of_loss = True
+        log.warning(warning)
+
+
+def loss_warning(bench: Selection) -> str:
+    """What a person must know before labelling here; empty if their labels last."""
+    return _NOT_KEPT if bench.store.is_temporary else ""
 
 
 def _amended(store: OpenStore, earlier: dict[str, Any], given: dict[str, str]) -> dict[str, Any]:
