@@ -86,6 +86,7 @@ def test_the_first_gives_the_published_airline_figures(run, shared):
     assert shown(notebook, "as runs").split()[-3:] == ["200", "116", "1164"]
     heading, *rows = (line.split() for line in shown(notebook, "bench.pass_k()").splitlines()[:5])
     assert [row[heading.index("pass_k") + 1] for row in rows] == ["0.420", "0.273", "0.220", "0.200"]
+    assert "..." not in shown(notebook, "dashboard.selection[", "text/html")
     waterfall = shown(notebook, "bench.waterfall()")
     assert ": failure" in waterfall
     assert "FIRST DIVERGENCE" in waterfall

@@ -19,7 +19,7 @@ from misstep.errors import QueryError
 from misstep.readers.containers import as_table
 from misstep.replay import packing
 from misstep.settings import Settings
-from misstep.sqltext import literal
+from misstep.sqltext import identifier, literal
 from misstep.store import OpenStore, Selection, Store
 from misstep.tables import EVENTS, FAILURES, FINDINGS, LABELS, REJECTS, SPANS, TRACES, Table
 
@@ -37,9 +37,12 @@ Source: TypeAlias = "PathLike | pd.DataFrame | pa.Table"
 log = logging.getLogger("misstep")
 
 
-def _table(table: Table) -> property:
+def _table(table: Table, *leading: str) -> property:
+    """``leading`` are the columns to put first, so that they are on the screen in a notebook."""
+    columns = ", ".join(map(identifier, dict.fromkeys([*leading, *table.names])))
+
     def rows(bench: Selection) -> "pd.DataFrame":
-        return bench.sql(f"from {table.name}")
+        return bench.sql(f"select {columns} from {table.name}")
 
     return property(rows, doc=f"A DataFrame with one row per {table.grain}.")
 
@@ -56,7 +59,8 @@ class Workbench(Selection):
     loaded: loading.LoadSummary | None = None
 
     traces, spans, events = _table(TRACES), _table(SPANS), _table(EVENTS)
-    findings, failures, labels, rejects = _table(FINDINGS), _table(FAILURES), _table(LABELS), _table(REJECTS)
+    findings, labels, rejects = _table(FINDINGS), _table(LABELS), _table(REJECTS)
+    failures = _table(FAILURES, "trace_id", "layer", "category", "step", "evidence")
 
     # How often it fails
     summary = summary

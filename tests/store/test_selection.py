@@ -194,3 +194,10 @@ def test_a_selection_serves_as_a_filter_on_its_own_store(unchanged, bench):
     assert ids(unchanged.where(outcome="success").where(unchanged.where(tenant="acme"))) == ["first-run"]
     with pytest.raises(QueryError, match="another store"):
         unchanged.where(bench)
+
+
+def test_failures_lead_with_what_is_read_first_and_stay_plain(unchanged):
+    failures = unchanged.failures
+    assert list(failures)[:5] == ["trace_id", "layer", "category", "step", "evidence"]
+    assert sorted(failures) == sorted(unchanged.sql("from failures"))
+    assert type(failures) is pd.DataFrame and pd.options.display.max_colwidth == 50
