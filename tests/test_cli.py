@@ -143,3 +143,9 @@ def test_values_that_python_cannot_hold(store, format_):
         "date '12345-01-02'": "12345-01-02",
     }.items():
         assert text in command("sql", store, f"select {value} as x", "-f", format_).output
+
+
+def test_a_mistyped_threshold_stops_the_check(store, tmp_path):
+    (tmp_path / "misstep.toml").write_text("[checks]\nsucces_drop = 0.1")
+    result = command("check", store, "--settings", tmp_path / "misstep.toml")
+    assert result.exit_code == 2 and "succes_drop" in result.stderr
