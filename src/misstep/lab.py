@@ -45,7 +45,7 @@ def store_for(sources: _Source | Sequence[_Source], folder: _Source = ".") -> Pa
     That is a store in ``folder`` that is named after them, unless they are a store already.
     """
     given = [sources] if isinstance(sources, str | os.PathLike) else sources
-    stores = [Store(source) for source in sorted(map(os.fspath, given))]
+    stores = [Store(source) for source in sorted(given, key=str)]
     if len(stores) == 1 and stores[0].exists:
         return stores[0].path
     named = b"\0".join(os.fsencode(store.path) for store in stores)

@@ -65,7 +65,7 @@ def label(
     # Under the lock, so that a deletion either finds this label or has already taken the run away.
     with labels.editing(store) as history:
         trace_id = store.resolve(trace_id)
-        earlier = next((row for row in reversed(history) if row["trace_id"] == trace_id), {})
+        earlier: dict[str, Any] = next((row for row in reversed(history) if row["trace_id"] == trace_id), {})
         stated = _amended(store, earlier, given)
         fixes = bench.rows("select fix from stored.failures where category = ? limit 1", [stated["category"]])
         history.append(
