@@ -12,6 +12,7 @@ from misstep.diagnosis.comparison.references import Ask, Subject
 from misstep.diagnosis.comparison.standard import CHOSEN, Harm, Reference, Standard
 from misstep.sqltext import literal, sql_file
 from misstep.store import Selection
+from misstep.store.selection import as_filter
 from misstep.tables import FLAG, TEXT
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ def divergences(bench: Selection, filter: str | None = None) -> "pd.DataFrame":
         same task, expected actions or similar task, or null if there was nothing to compare with; ``reference_id`` is
         the passing run.
     """
-    chosen = bench.where(bench.as_filter(filter) or "outcome = 'failure'").arrow("select trace_id from traces")
+    chosen = bench.where(as_filter(bench, filter) or "outcome = 'failure'").arrow("select trace_id from traces")
     rows = [_divergence(subject) for subject in _subjects(bench, chosen)]
     return pa.Table.from_pylist(rows, _DIVERGENCES).sort_by("trace_id").to_pandas()
 

@@ -73,24 +73,11 @@ class Selection:
         Examples:
             ``bench.where("tenant = 'acme' and tool_errors > 0")``, ``bench.where(version="v8", layer="tool")``
         """
-        narrower, condition = copy.copy(self), self.as_filter(condition)
+        narrower, condition = copy.copy(self), as_filter(self, condition)
         narrower.filter = all_of(self.filter, condition, *itertools.starmap(self._equals, equals.items())) or None
         narrower._narrowed = None
         narrower.rows("select 1")  # a mistake in the filter is reported here, where it was made
         return narrower
-
-    def as_filter(self, runs: "str | Selection | None") -> str | None:
-        """The SQL condition for an argument that names some runs: one as it is, or that of a selection."""
-        if runs is None or isinstance(runs, str):
-            return runs
-        if not isinstance(runs, Selection):
-            raise QueryError(
-                f"A filter is SQL text, such as \"outcome = 'failure'\", not a value of type {type(runs).__name__}."
-                " For the runs of a DataFrame, write where(trace_id=frame[mask].trace_id)."
-            )
-        if runs.store.path != self.store.path:
-            raise QueryError("Those runs are in another store. Load both sets of traces into one.")
-        return runs.filter or "true"
 
     def _equals(self, name: str, wanted: Any) -> str:
         column = name if name in CAUSE_COLUMNS else self.store.expression(name)
@@ -101,7 +88,7 @@ class Selection:
             # Attributes are read as text, and so are ids that look like numbers.
             known = [str(value).lower() if isinstance(value, bool | np.bool_) else str(value) for value in known]
             if name in (*WORDS, "category"):
-                known = [self._word(name, text) for text in known]
+                known = [self._word(name, text) for text in dict.fromkeys(known)]
             elif known and name not in ("trace_id", "day", "hour", *CAUSE_COLUMNS):
                 known = self._as_stored(column, known)
         constants = list(dict.fromkeys(map(literal, known)))
@@ -141,6 +128,20 @@ class Selection:
         if self._narrowed is None or self._narrowed[0] is not database:
             self._narrowed = database, _narrow(database.cursor(), self.filter)
         return self._narrowed[1]
+
+
+def as_filter(bench: Selection, runs: str | Selection | None) -> str | None:
+    """The SQL condition for an argument that names some runs: one as it is, or that of a selection."""
+    if runs is None or isinstance(runs, str):
+        return runs
+    if not isinstance(runs, Selection):
+        raise QueryError(
+            f"A filter is SQL text, such as \"outcome = 'failure'\", not a value of type {type(runs).__name__}."
+            " For the runs of a DataFrame, write where(trace_id=frame[mask].trace_id)."
+        )
+    if runs.store.path != bench.store.path:
+        raise QueryError("Those runs are in another store. Load both sets of traces into one.")
+    return runs.filter or "true"
 
 
 def bracketed(condition: str) -> str:

@@ -10,6 +10,7 @@ import traitlets
 from misstep.analyses import review
 from misstep.charts.markup import render
 from misstep.store import Selection
+from misstep.store.selection import as_filter
 from misstep.widgets.waterfall import Waterfall
 
 _part = functools.partial(render, "widgets/review.html")
@@ -52,7 +53,7 @@ class Review(Waterfall):
         self._saves: list[list[str]] = []  # the runs that each action here labelled, for undoing it
         self._unsaved: dict[str, tuple[dict[str, str], str | None]] = {}
         self._said = ""
-        self._first_queue = bench.as_filter(queue)
+        self._first_queue = as_filter(bench, queue)
         super().__init__(bench)
 
     def go_to(self, place: int) -> None:

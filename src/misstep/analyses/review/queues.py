@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from misstep.errors import QueryError
 from misstep.sqltext import sql_file
 from misstep.store import Selection
+from misstep.store.selection import as_filter
 from misstep.store.vocabulary import choices
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def review_queue(bench: Selection, queue: str = "sample", *, size: int = 50, see
     """
     if size < 1:
         raise QueryError(f"A queue holds at least one run, not {size}.")
-    queue = bench.as_filter(queue) or "sample"
+    queue = as_filter(bench, queue) or "sample"
     try:
         source = bench if queue in _QUEUES else bench.where(queue)
     except QueryError:
