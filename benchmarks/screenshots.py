@@ -1,4 +1,4 @@
-"""Photograph the dashboard's tabs in real JupyterLab, light and dark, and the report.
+"""Photograph the dashboard's tabs in real JupyterLab, light and dark, then the other widgets and the report.
 
     python -m benchmarks.screenshots FOLDER [TRACES]
 
@@ -18,6 +18,8 @@ MARGIN = 10
 
 def photograph(page, path, first=".ms-db", last=".ms-db"):
     """From the top of one element to the bottom of another."""
+    page.wait_for_selector(last)
+    page.add_style_tag(content=".jp-OutputArea-output { padding: 14px } .jp-Cell { border: 0 !important }")
     page.wait_for_selector("ms-chart:not(:has(svg)), .ms-db-waiting", state="detached")
     page.mouse.move(0, 0)
     page.wait_for_timeout(500)
@@ -45,7 +47,6 @@ def main(folder, traces, scratch):
         page = browser.offline_page(chromium, width=1340, height=2000, scale=1.5)
         lab.run(page, f"import misstep\nmisstep.open({str(store)!r}).dashboard()")
         page.wait_for_selector(".ms-db")
-        page.add_style_tag(content=".jp-OutputArea-output { padding: 14px } .jp-Cell { border: 0 !important }")
         for theme in ("dark", "light"):
             tour(page, folder, theme)
         page.locator(".ms-cards tbody tr").first.click()
@@ -53,6 +54,11 @@ def main(folder, traces, scratch):
         page.locator(".ms-db-run").first.click()
         page.wait_for_selector(".ms-waterfall")
         photograph(page, folder / "run-light.png", ".ms-db-runs", ".ms-waterfall")
+
+        for view in ("waterfall", "compare", "review"):
+            page = browser.offline_page(chromium, width=1340, height=1200, scale=1.5)
+            lab.run(page, f"import misstep\nmisstep.open({str(store)!r}).{view}()")
+            photograph(page, folder / f"{view}.png", ".ms-panel", ".ms-panel")
 
         page = browser.offline_page(chromium, width=1000, height=1165, scale=1.5)
         page.goto(bench.report(scratch / "report.html").as_uri())

@@ -75,6 +75,11 @@ def test_an_improvement_is_explained_too(bench):
     assert found.slices.explained[0] > 0.8
 
 
+def test_selections_serve_as_sides(bench, regression):
+    found = explain(bench, bench.where(V1), bench.where(V2))
+    assert (found.verdict, found.slices.slice.tolist()) == ("worse", regression.slices.slice.tolist())
+
+
 def test_harder_traffic_is_not_a_regression_in_any_slice(bench):
     found = explain(bench, V1, "version = 'v3'")
     assert (found.verdict, len(found.slices)) == ("worse", 0)

@@ -20,6 +20,7 @@ from misstep.sqltext import literal, sql_file
 from misstep.stats.differences import Ratio, Sides
 from misstep.stats.proportions import encode
 from misstep.store import Selection
+from misstep.store.selection import Runs, as_filter
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,7 +111,7 @@ class Checks(Displayed):
         yield Grid(("status", "check", "why"), sorted(rows, key=lambda row: _STATUSES.index(row[0])))
 
 
-def check(bench: Selection, baseline: str | None = None, candidate: str | None = None) -> Checks:
+def check(bench: Selection, baseline: Runs = None, candidate: Runs = None) -> Checks:
     """Test runs against the limits in ``[checks]`` of misstep.toml, or against the defaults.
 
     With no filters, the latest 24 hours of runs are checked, and the 7 days before them are the baseline. A version
@@ -126,6 +127,7 @@ def check(bench: Selection, baseline: str | None = None, candidate: str | None =
     if not bench.rows("select 1 from traces limit 1"):
         raise QueryError("There are no runs to check.")
     apart: list[_Result] = []
+    baseline, candidate = as_filter(bench, baseline), as_filter(bench, candidate)
     if baseline or candidate:
         old, new = two_sides(bench, baseline, candidate)
         scope = f"Checked {candidate or 'all other runs'} against {baseline or 'all other runs'}."

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from misstep.errors import MisstepError
 from misstep.store import Selection
+from misstep.store.selection import Runs, as_filter
 
 _MARKDOWN_BY_SUFFIX = {".html": False, ".htm": False, ".md": True, ".markdown": True}
 
@@ -13,8 +14,8 @@ def write(
     bench: Selection,
     path: str | os.PathLike[str] = "report.html",
     *,
-    baseline: str | None = None,
-    candidate: str | None = None,
+    baseline: Runs = None,
+    candidate: Runs = None,
     title: str | None = None,
 ) -> Path:
     """Write a report: the finding, the rates, what changed, the top causes with examples, and the data's quality.
@@ -37,6 +38,7 @@ def write(
         raise MisstepError(f"A report is HTML or Markdown: end {target.name!r} in .html or .md.")
     if (baseline is None) != (candidate is None):
         raise MisstepError("A report compares a baseline with a candidate: give both filters, or neither.")
+    baseline, candidate = as_filter(bench, baseline), as_filter(bench, candidate)
     form = markdown if _MARKDOWN_BY_SUFFIX[target.suffix.lower()] else page
     text = form.draw(contents.gather(bench, title or "Agent failure report", baseline, candidate))
     try:

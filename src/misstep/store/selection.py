@@ -5,7 +5,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
 import duckdb
 import numpy as np
@@ -130,7 +130,11 @@ class Selection:
         return self._narrowed[1]
 
 
-def as_filter(bench: Selection, runs: str | Selection | None) -> str | None:
+#: Some runs, as SQL on ``traces`` or as the result of `Selection.where`.
+Runs: TypeAlias = str | Selection | None
+
+
+def as_filter(bench: Selection, runs: Runs) -> str | None:
     """The SQL condition for an argument that names some runs: one as it is, or that of a selection."""
     if runs is None or isinstance(runs, str):
         return runs

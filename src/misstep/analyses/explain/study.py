@@ -21,6 +21,7 @@ from misstep.stats.proportions import Sample, alpha, encode
 from misstep.stats.slice_scores import Observations
 from misstep.stats.slices import Slice, search
 from misstep.store import Selection
+from misstep.store.selection import Runs, as_filter
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,8 +40,8 @@ _MIX = ("slice", "share_baseline", "share_candidate", "rate", "effect", "q_value
 
 def explain(
     bench: Selection,
-    baseline: str | None = None,
-    candidate: str | None = None,
+    baseline: Runs = None,
+    candidate: Runs = None,
     *,
     conditions: By = None,
     ignore: By = None,
@@ -51,13 +52,15 @@ def explain(
     With no filters: the slices in which failures gather, and the times at which the rate changed.
 
     Args:
-        baseline: A SQL filter on ``traces``, such as ``"version = 'v7'"``. Left out, it means all other runs.
+        baseline: A SQL filter on ``traces``, such as ``"version = 'v7'"``, or a result of ``where``. Left out, it
+            means all other runs.
         candidate: The same, for the runs in question.
         conditions: The columns and attributes to slice by. By default, those that a run was given (tenant, model,
             versions, task type, ...) and none that came of it (stop reason, grade, ...).
         ignore: Names to leave out of that default.
         confidence: Of the intervals. False discoveries among the slices are held to ``1 - confidence``.
     """
+    baseline, candidate = as_filter(bench, baseline), as_filter(bench, candidate)
     if not (baseline or candidate):
         return _concentration(_Study(bench, None, conditions, ignore), confidence)
     return _comparison(_Study(bench, two_sides(bench, baseline, candidate), conditions, ignore), confidence)

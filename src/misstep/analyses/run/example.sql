@@ -9,6 +9,7 @@ left join (
 order by
     failure.span_id is not null desc,
     failure.trace_id is not null desc,
+    failure.source = 'rule' desc,
     passed.task_id is not null desc,
     failure.confidence >= 0.7 desc,
     -- An error shows in any viewer. A wrong decision in a run with no error is what this one is for.

@@ -20,10 +20,11 @@ aged as (
     select
         trace_id, position, tool as step, 'stale_data' as category, 0.8 as confidence,
         format(
-            '{} returned data that was {:.1f} hours old; in passing runs it is seldom older than {:.1f}.',
-            tool, dated.age_s / 3600, greatest(usual.age_s, 0) / 3600
+            '{} returned data that was {:.1f} {} old; in passing runs it is seldom older than {:.1f}.',
+            tool, dated.age_s / unit_s, if(unit_s = 3600, 'hours', 'days'), greatest(usual.age_s, 0) / unit_s
         ) as evidence
-    from dated join usual_ages as usual using (suite, tool)
+    from (select *, if(age_s < 3 * 86400, 3600, 86400) as unit_s from dated) as dated
+    join usual_ages as usual using (suite, tool)
     where dated.age_s > greatest(3 * usual.age_s, 900)
 ),
 odd as (
