@@ -35,7 +35,8 @@ _PAGE_BYTES = 4 << 20
 #: Columns whose values hardly repeat, so that a dictionary would only cost time and room.
 _DISTINCT = (
     "parent_id", "tool_call_id", "response_id", "session_id", "user_id", "task_id", "run_session_id", "run_user_id",
-    "run_task_id", "started_at", "cost_usd", "attributes", "signature", "route", "opening", "effects",
+    "run_task_id", "started_at", "cost_usd", "input", "attributes", "signature", "route", "opening", "effects",
+    "started",
 )  # fmt: skip
 _ENCODINGS = dict.fromkeys(_DISTINCT, "PLAIN") | dict.fromkeys(("trace_id", "span_id"), "DELTA_LENGTH_BYTE_ARRAY")
 

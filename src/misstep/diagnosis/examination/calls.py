@@ -49,7 +49,8 @@ def stored(calls: pa.Table, errors: pa.Table) -> pa.Table:
     """A `frame` without its text. ``age_s`` is how old a result said that its data was."""
     timeouts = whole(errors["row"].filter(pc.equal(errors["reading"], "timeout")))
     age_s = pc.coalesce(
-        pc.divide(pc.subtract(calls["start_ms"], calls["as_of_ms"]).cast(pa.float64()), 1000), calls["age_s"]
+        pc.divide(pc.subtract(calls["start_ms"], calls["as_of_ms"]), 1000).cast(pa.float64(), safe=False),
+        calls["age_s"],
     )
     return with_columns(
         calls.select(_STORED),

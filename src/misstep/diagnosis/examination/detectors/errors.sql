@@ -61,7 +61,7 @@ successes as (
     where not failed
     group by all
 ),
-judged as (
+judged as materialized (
     select
         error.*,
         coalesce(case
@@ -143,6 +143,11 @@ blamed as (
             when untraced then ' The trace does not show where its arguments came from.'
         end as provenance
     from named
+),
+-- A window would do, but DuckDB overestimates the rows here and then spends more on it than on all the rest.
+attempts as (
+    select unnest(rows) as row, len(rows) as tries, len(rows) + 1 - generate_subscripts(rows, 1) as tries_from_here
+    from (select list_sort(list(row)) as rows from judged group by run, label, repaired)
 )
 select
     row,
@@ -156,8 +161,8 @@ select
             when not is_call then null
             when repaired then ' A later attempt succeeded.'
             when bypassed then ' The run went on without it.'
-            when count(*) over rest > 1 then format(' It was tried {} times in vain.', count(*) over rest)
-            when count(*) over chain > 1 then ' That was the last attempt.'
+            when tries_from_here > 1 then format(' It was tried {} times in vain.', tries_from_here)
+            when tries > 1 then ' That was the last attempt.'
             else ' It was never retried.'
         end,
         provenance
@@ -174,7 +179,4 @@ select
     end as confidence,
     not (repaired or bypassed) as fatal,
     template
-from blamed
-window
-    chain as (partition by run, label, repaired),
-    rest as (chain order by row rows between current row and unbounded following)
+from blamed join attempts using (row)
