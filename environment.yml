@@ -13,7 +13,6 @@ dependencies:
   - ipywidgets>=8.1
   - jinja2>=3.1
   - jupyterlab>=4.2
-  - loky>=3.5
   - msgspec>=0.19
   - numpy>=2
   - pandas>=2.2
@@ -30,4 +29,4 @@ dependencies:
   - opentelemetry-sdk>=1.30
   - pip
   - pip:
-      - --editable . # brings genai-prices too
+      - --editable . # brings genai-prices and loky too
