@@ -9,11 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import duckdb
 import msgspec
 import pyarrow as pa
 
-from misstep import phrasing
+from misstep import engine, phrasing
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -73,9 +72,8 @@ def _values(column: pa.ChunkedArray) -> list[Any]:
     if not pa.types.is_interval(column.type):
         with contextlib.suppress(OverflowError, ValueError):
             return column.to_pylist()
-    with duckdb.connect() as con:
-        con.execute("set timezone = 'UTC'")
-        return [text for (text,) in con.from_arrow(pa.table({"cell": column})).select("cell::varchar").fetchall()]
+    with engine.scratch() as con:
+        return engine.query(con, "select cell::varchar from cells", cells=pa.table({"cell": column}))[0].to_pylist()
 
 
 def _cell(value: Any) -> str:
