@@ -1,3 +1,17 @@
+"""The ``misstep`` program: the command line, in a process that ends with its command."""
+
+import atexit
+import gc
+
 from misstep.cli import main
 
-main(prog_name="misstep")
+
+def run() -> None:
+    # Imports make many objects and no garbage, and at exit there is no need to look for any.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main(prog_name="misstep")
+
+
+if __name__ == "__main__":
+    run()

@@ -90,6 +90,11 @@ def only(values: pa.Array, where: np.ndarray) -> pa.Array:
     return spread(values.filter(where), where) if (known(values) & ~where).any() else values
 
 
+def without_empty(texts: pa.Array) -> pa.Array:
+    """``texts``, with null for the empty string."""
+    return only(texts, np.diff(_offsets(texts)) > 0) if len(texts) else texts
+
+
 def matching(texts: pa.Array, where: np.ndarray, pattern: str) -> np.ndarray:
     """The rows of the mask in which the regular expression is found."""
     return where & mask(pc.match_substring_regex(only(texts, where), pattern))

@@ -24,6 +24,7 @@ _IN_THE_OUTPUT = {
     "model": ("model", r'"(?:model|model_name|modelVersion)": ?"(?P<value>[^"\\]+)"'),
     "tool_call_id": ("tool", r'"tool_call_id": ?"(?P<value>[^"\\]+)"'),  # LangChain's ToolMessage
 }
+_ANY_IN_THE_OUTPUT = "|".join(pattern.replace("?P<value>", "") for _, pattern in _IN_THE_OUTPUT.values())
 #: Cheap tests for the shapes that ``_arguments`` and ``_result`` know, so that Python sees only those.
 _WRAPPED_ARGUMENTS = r"""^\{(?:'|"args": ?\[|"input_str":)"""
 _WRAPPED_RESULT = (
@@ -61,12 +62,13 @@ def _read_listed_events(columns: dict[str, pa.Array], attributes: Attributes) ->
 def _read_off_the_output(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     """Some instrumentors record a whole response object, and nothing that it says as attributes."""
     is_object = mask(pc.starts_with(columns["output"], "{"))
+    telling = matching(columns["output"], is_object & among(columns["kind"], ["model", "tool"]), _ANY_IN_THE_OUTPUT)
     for column, (kind, pattern) in _IN_THE_OUTPUT.items():
         lacking = among(columns["kind"], [kind]) & ~known(columns[column])
-        if (here := lacking & is_object).any():
+        if (here := lacking & telling).any():
             columns[column] = first_known(columns[column], _extract(columns["output"], here, pattern))
-        if (lacking & ~here).any():
-            beside = attributes.text(attributes.find(names.RAW_RESPONSE, lacking & ~here))
+        if (elsewhere := lacking & ~is_object).any():
+            beside = attributes.text(attributes.find(names.RAW_RESPONSE, elsewhere))
             columns[column] = first_known(columns[column], _extract(beside, known(beside), pattern))
 
 

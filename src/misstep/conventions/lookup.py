@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import among, has_backslash, mask, only, replace, spread, whole
+from misstep.arrays import among, has_backslash, mask, replace, spread, whole, without_empty
 from misstep.conventions.names import Names, plain
 from misstep.engine import query
 from misstep.readers.members import entries, filtered, members
@@ -76,12 +76,7 @@ class Attributes:
 
     def label(self, names: Names, where: np.ndarray | None = None) -> pa.Array:
         """The text under the first of ``names``. An empty one is null."""
-
-        def read(texts: pa.Array) -> pa.Array:
-            texts = unquote(texts, self._con)
-            return only(texts, pc.binary_length(texts).to_numpy() > 0)
-
-        return self._fetch(self.find(names, where), read)
+        return self._fetch(self.find(names, where), lambda texts: without_empty(unquote(texts, self._con)))
 
     def number(self, found: np.ndarray) -> np.ndarray:
         """Amounts, also when quoted. What is not a plausible amount is NaN."""
@@ -98,7 +93,7 @@ class Attributes:
     def remaining(self) -> pa.MapArray | pa.ChunkedArray:
         if self._kept.all():
             return self._maps
-        return filtered(self.length, self.rows[: len(self._kept)], self._keys, self.items, pa.array(self._kept))
+        return filtered(self.length, self.rows[: len(self._kept)], self._keys, self.items, self._kept)
 
     def _fetch(self, found: np.ndarray, read: Callable[[pa.Array], pa.Array]) -> pa.Array:
         if found is self._nowhere or not (present := found != ABSENT).any():
@@ -129,13 +124,12 @@ class Attributes:
 _ALSO_WHOLE = frozenset({"input", "output", "response", "prompt", "genaiprompt", "genaicompletion", "aiprompt"})
 
 
-def _grouped(keys: pa.Array) -> dict[str, np.ndarray]:
-    """The positions of each distinct key."""
-    encoded = keys.dictionary_encode()
+def _grouped(keys: pa.DictionaryArray) -> dict[str, np.ndarray]:
+    """The positions of each key that occurs."""
     # NumPy sorts 16-bit integers by radix, several times faster than wider ones.
-    codes = encoded.indices.to_numpy().astype(np.min_scalar_type(len(encoded.dictionary)))
+    codes = keys.indices.to_numpy().astype(np.min_scalar_type(len(keys.dictionary)))
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
-    return dict(zip(encoded.dictionary.to_pylist(), groups, strict=False))
+    return {key: group for key, group in zip(keys.dictionary.to_pylist(), groups, strict=False) if len(group)}
 
 
 @functools.cache

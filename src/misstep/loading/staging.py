@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from misstep import conventions, engine, readers
-from misstep.arrays import conform, with_columns
+from misstep.arrays import among, conform, with_columns
 from misstep.loading import reading
 from misstep.loading.pieces import Piece, first_reader
 from misstep.loading.sources import digest
@@ -167,7 +167,7 @@ class _Stager:
             records=len(records) - len(raw.rejects),
             bookkeeping=len(raw.bookkeeping),
             spans=len(spans),
-            unread_times=pc.equal(members.entries(spans["attributes"])[1], UNREAD_TIME).true_count,
+            unread_times=int(among(members.entries(spans["attributes"])[1], [UNREAD_TIME]).sum()),
         )
         if len(spans) or len(events):
             self._write(_storable_spans(spans, names), self._storable_events(events))

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import whole
+from misstep.arrays import first_known, known, translate, whole, without_empty
 from misstep.engine import query
 from misstep.readers import members
 from misstep.sqltext import json_pointer, literal
@@ -32,14 +31,9 @@ def pick(texts: Texts, fields: Mapping[str, Sequence[tuple[str, ...]]], con: Con
     paths = list(dict.fromkeys(path for spellings in fields.values() for path in spellings))
     # DuckDB follows a $ path a third faster than a pointer, but only a pointer takes any key.
     written = ["$." + ".".join(path) if all(map(str.isidentifier, path)) else json_pointer(*path) for path in paths]
-    choices = {
-        name: "coalesce({})".format(", ".join(f"nullif(found[{paths.index(path) + 1}], '')" for path in spellings))
-        for name, spellings in fields.items()
-        if spellings
-    }
-    reading = f"json_extract_string(text, {literal(written)})"
-    columns = members.parsed(texts, reading, list(choices.values()), con) if choices else []
-    return pa.table(dict.fromkeys(fields, pa.nulls(len(texts), TEXT)) | dict(zip(choices, columns, strict=True)))
+    columns = members.at_each(texts, "json_extract_string", written, con) if paths else []
+    found, nothing = dict(zip(paths, map(without_empty, columns), strict=True)), pa.nulls(len(texts), TEXT)
+    return pa.table({name: first_known(nothing, *map(found.get, spellings)) for name, spellings in fields.items()})
 
 
 def elements(texts: Texts, paths: Sequence[str], con: Connection) -> tuple[pa.Array, pa.Array]:
@@ -94,9 +88,5 @@ def renamed(maps: pa.MapArray, rename: Mapping[str, str | None], prefix: str = "
         return prefix + key
 
     rows, keys, items = members.entries(maps)
-    encoded = keys.dictionary_encode()
-    keys = pa.array(map(new_name, encoded.dictionary.to_pylist()), TEXT).take(encoded.indices)
-    if keys.null_count:
-        kept = keys.is_valid()
-        rows, keys, items = rows[np.asarray(kept)], keys.filter(kept), items.filter(kept)
-    return members.from_entries(len(maps), rows, keys, items)
+    keys = translate(keys.dictionary, new_name).dictionary_encode().take(keys.indices)
+    return members.filtered(len(maps), rows, keys, items, known(keys))

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import with_columns
+from misstep.arrays import among, with_columns
 from misstep.engine import query
 from misstep.errors import SettingsError
 from misstep.jsontext import decode_if_json
@@ -158,8 +158,7 @@ class _Shape:
     def _unmapped(self, texts: Texts, con: Connection) -> pa.MapArray:
         rows, keys, items = members.entries(members.members(texts, con))
         taken = [path[0] for field in FIELDS for path in self.paths[field] if len(path) == 1 or field == "spans"]
-        kept = pc.invert(pc.is_in(keys, pa.array(taken, TEXT)))
-        return members.filtered(len(texts), rows, keys, items, kept)
+        return members.filtered(len(texts), rows, keys, items, ~among(keys, taken))
 
 
 def _translated(words: Texts, vocabulary: dict[str, str]) -> Texts:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import whole
+from misstep.arrays import mask, whole
 from misstep.engine import query
 from misstep.sqltext import literal
 from misstep.tables import TEXT
@@ -33,8 +33,15 @@ def keys(
     json_texts: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection, paths: list[str]
 ) -> dict[str, pa.Array]:
     """For each of ``paths``, the list of keys that each text has there, from a single parse."""
+    return dict(zip(paths, at_each(json_texts, "json_keys", paths, con), strict=True))
+
+
+def at_each(
+    json_texts: pa.Array | pa.ChunkedArray, function: str, paths: list[str], con: duckdb.DuckDBPyConnection
+) -> list[pa.Array]:
+    """For each of ``paths``, what one of DuckDB's JSON functions finds there in each text."""
     each = [f"found[{place}]" for place, _ in enumerate(paths, 1)]
-    return dict(zip(paths, parsed(json_texts, f"json_keys(text, {literal(paths)})", each, con), strict=True))
+    return parsed(json_texts, f"{function}(text, {literal(paths)})", each, con)
 
 
 def parsed(
@@ -53,18 +60,19 @@ def parsed(
         return select(f"try({reading})")
 
 
-def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, keep: pa.Array) -> pa.MapArray:
-    """`from_entries`, of the entries to ``keep``."""
-    if keep.true_count == len(keep):
+def filtered(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array, keep: np.ndarray) -> pa.MapArray:
+    """`from_entries`, of the entries in the mask ``keep``."""
+    if keep.all():
         return from_entries(length, rows, keys, items)
-    return from_entries(length, rows[np.asarray(keep)], keys.filter(keep), items.filter(keep))
+    kept = pa.array(keep)
+    return from_entries(length, rows[keep], keys.dictionary_encode().filter(kept), items.filter(kept))
 
 
 def from_lists(keys: pa.Array, items: pa.Array) -> pa.MapArray:
     """Maps from a list of keys and an equally long list of JSON texts per row."""
     keys, items = whole(keys), whole(items).flatten()
     rows = pc.list_parent_indices(keys).to_numpy()
-    return filtered(len(keys), rows, keys.flatten(), items, pc.fill_null(pc.not_equal(items, "null"), False))
+    return filtered(len(keys), rows, keys.flatten(), items, mask(pc.not_equal(items, "null")))
 
 
 def from_columns(columns: Mapping[str, pa.Array | pa.ChunkedArray], length: int) -> pa.MapArray:
@@ -73,7 +81,7 @@ def from_columns(columns: Mapping[str, pa.Array | pa.ChunkedArray], length: int)
     for key, column in columns.items():
         rows = pc.indices_nonzero(pc.fill_null(pc.not_equal(column, "null"), False))
         items = pa.chunked_array(column.take(rows)) if isinstance(column, pa.Array) else column.take(rows)
-        keys = pa.repeat(pa.scalar(key, TEXT), len(rows))
+        keys = pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int32), [key])
         maps.append(from_entries(length, rows.to_numpy().astype(np.int64), keys, items.combine_chunks()))
     nothing = pa.nulls(0, TEXT)
     return concat(*maps) if maps else from_entries(length, np.zeros(0, np.int64), nothing, nothing)
@@ -83,11 +91,11 @@ def from_entries(length: int, rows: np.ndarray, keys: pa.Array, items: pa.Array)
     """``length`` maps from their entries, which stand in order of ``rows``."""
     offsets = np.zeros(length + 1, np.int32)
     np.cumsum(np.bincount(rows, minlength=length), out=offsets[1:])
-    return pa.MapArray.from_arrays(offsets, keys, items.cast(TEXT))
+    return pa.MapArray.from_arrays(offsets, keys.dictionary_encode(), items.cast(TEXT))
 
 
-def entries(maps: pa.MapArray | pa.ChunkedArray) -> tuple[np.ndarray, pa.Array, pa.Array]:
-    """The row, key and item of every entry."""
+def entries(maps: pa.MapArray | pa.ChunkedArray) -> tuple[np.ndarray, pa.DictionaryArray, pa.Array]:
+    """The row, key and item of every entry. The keys' dictionary may hold names that no entry has."""
     maps = whole(maps)
     offsets = maps.offsets.to_numpy()
     span = slice(offsets[0], offsets[-1])
@@ -109,15 +117,14 @@ def concat(*maps: pa.MapArray | pa.ChunkedArray) -> pa.MapArray:
 def to_json(maps: pa.MapArray | pa.ChunkedArray) -> pa.Array:
     """Each map as one JSON object. Of a repeated key, the first entry is kept."""
     rows, keys, items = entries(maps)
-    encoded = keys.dictionary_encode()
-    codes, places = encoded.indices.to_numpy(), np.arange(len(rows))
-    pairs = rows * len(encoded.dictionary) + codes
+    codes, places = keys.indices.to_numpy(), np.arange(len(rows))
+    pairs = rows * len(keys.dictionary) + codes
     if (np.diff(np.sort(pairs)) == 0).any():
         places = np.sort(np.unique(pairs, return_index=True)[1])
         rows, codes = rows[places], codes[places]
 
     # All objects are written in one pass, as a row of pieces: {"a": 1 ,"b": 2 } {} {"a": 3 }
-    quoted = [msgspec.json.encode(key).decode() for key in encoded.dictionary.to_pylist()]
+    quoted = [msgspec.json.encode(key).decode() for key in keys.dictionary.to_pylist()]
     marks = pa.array(["}", "{}", *(f"{before}{key}:" for key in quoted for before in ",{")], TEXT)
     counts = np.bincount(rows, minlength=len(maps))
     ends = np.cumsum(2 * counts + 1)

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import with_columns
+from misstep.arrays import among, known, mask, replace, spread, whole, with_columns
 from misstep.engine import query
 from misstep.readers import fields, members
 from misstep.readers.raw import Raw, Reader
 from misstep.readers.times import to_time
 from misstep.sqltext import sql_file
-from misstep.tables import TEXT
+from misstep.tables import COUNT, REAL, TEXT
 
 #: Top-level fields, in lower case and without separators. Every other field becomes an attribute.
 _FIELDS = {
@@ -39,6 +39,7 @@ _FIELDS = {
 _FIELD_OF = {spelling: field for field, spellings in _FIELDS.items() for spelling in spellings}
 #: Objects whose members are attributes, with the prefix that they get.
 _HOLDERS = {"attrs": "", "attributes": "", "versions": "versions.", "cost": "cost.", "replay": "replay."}
+_RUN_FACT = r"(?i)^(tenant|suite|.*(id|type|version))$"
 #: Holds a time that could not be read, so that the span is kept and the load can say so.
 UNREAD_TIME = "misstep.unread_time"
 
@@ -88,10 +89,8 @@ def _parse(records: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     # What holds prefixed attributes may hold a plain value instead: "cost": 0.02.
     if loose := [key for key in present if key not in named and _HOLDERS.get(_plain(key)) != ""]:
         places, names, items = members.entries(members.members(texts, con, "$", keys["$"]))
-        is_holder = pc.and_(pc.is_in(names, pa.array(holders, TEXT)), pc.starts_with(items, "{"))
-        maps.append(
-            members.filtered(len(texts), places, names, items, pc.and_not(pc.is_in(names, pa.array(loose)), is_holder))
-        )
+        is_holder = among(names, holders) & mask(pc.starts_with(items, "{"))
+        maps.append(members.filtered(len(texts), places, names, items, among(names, loose) & ~is_holder))
     return with_columns(rows, attributes=members.concat(*maps) if maps else members.from_columns({}, len(texts)))
 
 
@@ -144,18 +143,37 @@ def _with_attributes(rows: pa.Table, texts: dict[str, pa.ChunkedArray], con: duc
 
 
 def _spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
-    narrow = rows.select(["started_at", "ended_at", "elapsed", "status", "error"])
-    derived = query(con, sql_file(__package__, "native_spans.sql"), rows=narrow)
-    spans = with_columns(rows, **{name: derived[name] for name in derived.column_names})
+    spans = with_columns(rows, duration_ms=_durations(rows, con), **_endings(rows, con))
     is_root = spans["parent_id"].is_null()
     if not pc.any(pc.and_(is_root, pc.starts_with(spans["input"], "{"))).as_py():
         return spans
     # The request on a root is where these recorders put the task and the tenant.
     request = members.members(pc.if_else(is_root, spans["input"], None), con)
     places, keys, items = members.entries(request)
-    keep = pc.match_substring_regex(keys, r"(?i)^(tenant|suite|.*(id|type|version))$")
+    keep = mask(pc.match_substring_regex(keys.dictionary, _RUN_FACT).take(keys.indices))
     facts = members.filtered(len(spans), places, keys, items, keep)
     return with_columns(spans, attributes=members.concat(spans["attributes"], facts))
+
+
+def _durations(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.ChunkedArray:
+    clocked = pc.divide(pc.subtract(rows["ended_at"], rows["started_at"]).cast(COUNT).cast(REAL, safe=False), 1000)
+    if rows["elapsed"].null_count == len(rows):
+        return clocked
+    return pc.coalesce(
+        query(con, "select try_cast(elapsed as double) from rows", rows=rows.select(["elapsed"]))[0], clocked
+    )
+
+
+def _endings(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> dict[str, pa.Array]:
+    """The status and error columns. Most spans have only a word for a status, which needs no reading."""
+    detailed = known(rows["error"]) | mask(pc.starts_with(rows["status"], "{"))
+    if not detailed.any():
+        return {}
+    read = query(
+        con, sql_file(__package__, "native_endings.sql"), rows=rows.select(["status", "error"]).filter(detailed)
+    )
+    errors = {name: spread(whole(read[name]), detailed) for name in ("error_type", "error_message")}
+    return errors | {"status": replace(whole(rows["status"]), detailed, whole(read["status"]))}
 
 
 def _events(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from misstep.arrays import conform
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT
 
-#: Attribute name to the JSON text of its value (a string keeps its quotes).
-ATTRIBUTES = pa.map_(TEXT, TEXT)
+#: Attribute name to the JSON text of its value (a string keeps its quotes). A batch has few names, so they are coded.
+ATTRIBUTES = pa.map_(pa.dictionary(pa.int32(), TEXT), TEXT)
 
 #: ``record`` numbers the rows of a batch from 0. ``text`` may be malformed, or of another format.
 RECORDS = pa.schema({"record": COUNT, "source_file": TEXT, "line": COUNT, "text": TEXT})
@@ -153,7 +153,7 @@ def attribute_maps(attributes: Iterable[Mapping[str, Any] | None]) -> pa.MapArra
                 keys.append(key)
                 values.append(msgspec.json.encode(value))
         offsets.append(len(keys))
-    return pa.MapArray.from_arrays(offsets, pa.array(keys, TEXT), pa.array(values, pa.binary()).view(TEXT))
+    return pa.MapArray.from_arrays(offsets, pa.array(keys, ATTRIBUTES.key_type), _from_utf8(values))
 
 
 def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
@@ -176,9 +176,14 @@ def _column(values: list[Any], type_: pa.DataType) -> pa.Array:
             return pa.array(values, TEXT)
         except pa.ArrowTypeError:
             encode = msgspec.json.encode
-            return pa.array([one if one is None or type(one) is str else encode(one) for one in values], TEXT)
+            return _from_utf8([one if one is None or type(one) is str else encode(one) for one in values])
     numbers = [one if one is None or (type(one) is int and 0 <= one < 2**53) else _number(one) for one in values]
     return pc.cast(pa.array(numbers, pa.float64()), type_, safe=False)
+
+
+def _from_utf8(texts: list[Any]) -> pa.Array:
+    """Strings, and bytes that are known to be UTF-8, which Arrow would otherwise check."""
+    return pa.array(texts, pa.binary()).view(TEXT)
 
 
 def _number(value: Any) -> float | None:

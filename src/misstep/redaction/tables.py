@@ -82,11 +82,11 @@ class _Attributes:
     def __init__(self, maps: pa.MapArray) -> None:
         offsets = maps.offsets.to_numpy()
         self.all_keys, items = (part[offsets[0] : offsets[-1]] for part in (maps.keys, maps.items))
-        keys, items = self.all_keys.dictionary_encode(), items.fill_null("null").dictionary_encode()
+        items = items.fill_null("null").dictionary_encode()
         self.original, self.offsets = maps, offsets - offsets[0]
-        self.keys, self.key_codes = keys.dictionary, keys.indices.to_numpy()
+        self.keys, self.key_codes = self.all_keys.dictionary, self.all_keys.indices.to_numpy()
         self.items, self.item_codes = items.dictionary, items.indices.to_numpy()
-        self.kept = np.ones(len(keys), bool)
+        self.kept = np.ones(len(items), bool)
         self.changed = False
         #: Plain values that the user's rules changed, and what they became.
         self.ruled: dict[str, str | None] = {}
@@ -96,7 +96,7 @@ class _Attributes:
         keys, self.items = redact_distinct(self.keys, scanner), redact_distinct(originals, scanner)
         self.changed = not (keep_content and keys is self.keys and self.items is originals)
         if keys is not self.keys:
-            self.all_keys = keys.take(self.key_codes)
+            self.all_keys = keys.dictionary_encode().take(self.key_codes)
         if self.items is not originals:  # only its name can make a number sensitive
             self.items = pc.if_else(pc.match_substring_regex(originals, r"^\s*[-\d]"), originals, self.items)
 

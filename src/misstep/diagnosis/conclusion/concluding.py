@@ -1,7 +1,6 @@
 """The steps of stage 3. Each names the tables that it leaves for those after it."""
 
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import msgspec
@@ -37,10 +36,12 @@ def conclude(
     """
     work = Workspace(con)
     _place_runs(work)
-    _weigh_anomalies(work)
-    _choose_exemplars(work)
-    _learn_habits(work)
-    reasonings = _find_causes(work, Redactor.from_settings(settings), share_out)
+    with work.making("suited_runs"):
+        _weigh_anomalies(work)
+        _choose_exemplars(work)
+    with work.making("outlines"):
+        _learn_habits(work)
+        reasonings = _find_causes(work, Redactor.from_settings(settings), share_out)
     private = {name: work.ask(f"from stored.{name}") for name in ("exemplars", "habits", "toolsets")}
     return private | {"reasonings": reasonings} | _publish(work)
 
@@ -86,17 +87,11 @@ def _learn_habits(work: Workspace) -> None:
 
 
 def _find_causes(work: Workspace, redactor: Redactor, share_out: reasoning.ShareOut) -> pa.Table:
-    """Give every failed run its cause, in ``blamed``, and return the reasonings that the next load may use again.
-
-    Reasoning is Python, so DuckDB meanwhile makes what publishing needs: ``outlines`` and ``suited_runs``.
-    """
+    """Give every failed run its cause, in ``blamed``, and return the reasonings that the next load may use again."""
     work.make("cases")
     hard = work.ask("select trace_id from cases where not plain")
     work.make("hard_cases", assigned=references.assign(work.ask, hard))
-    with work.con.cursor() as aside, ThreadPoolExecutor(1) as pool:
-        prepared = pool.submit(Workspace(aside).make, "outlines", "suited_runs")
-        reasonings = reasoning.reason(work, redactor, share_out)
-    prepared.result()
+    reasonings = reasoning.reason(work, redactor, share_out)
     work.make("blamed", reasonings=reasonings)
     return reasonings
 

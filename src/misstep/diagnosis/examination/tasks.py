@@ -45,12 +45,13 @@ def opening_requests(frames: Frames, wanted: pa.ChunkedArray) -> pa.ChunkedArray
     asking = turns.filter(pc.invert(pc.match_substring_regex(turns["input"], f"^{_GREETING}$")))
     said = asking["input"].take(pc.index_in(frames.landmarks["run"], asking["run"].combine_chunks()))
 
-    root = frames.at("root", "input")["input"]
+    unread = pc.and_(wanted, frames.landmarks["first_user"].is_null())
+    root, prompt = (
+        frames.steps["input"].take(pc.if_else(unread, frames.landmarks[at], None)) for at in ("root", "first_model")
+    )
     # A structured root input tends to hold ids of the run as well, so the prompt is the better witness.
-    plain_root = pc.if_else(pc.starts_with(root, "{"), None, root)
-    recorded = pc.coalesce(plain_root, frames.at("first_model", "input")["input"], root)
-    unread = pc.if_else(pc.and_(wanted, frames.landmarks["first_user"].is_null()), recorded, None)
-    return pc.coalesce(said, translate(whole(unread), _latest_request))
+    recorded = pc.coalesce(pc.if_else(pc.starts_with(root, "{"), None, root), prompt, root)
+    return pc.coalesce(said, translate(whole(recorded), _latest_request))
 
 
 def prompts(frames: Frames) -> pa.Array:
@@ -58,8 +59,10 @@ def prompts(frames: Frames) -> pa.Array:
 
     A chat log keeps that prompt on its root, where other recorders keep the request.
     """
-    root = frames.at("root", "span_id", "input")
-    start = pc.utf8_slice_codeunits(pc.if_else(pc.equal(root["span_id"], CHAT_ROOT), root["input"], None), 0, 60)
+    is_chat = pc.equal(frames.at("root", "span_id")["span_id"], CHAT_ROOT)
+    start = pc.utf8_slice_codeunits(frames.steps["input"], 0, 60).take(
+        pc.if_else(is_chat, frames.landmarks["root"], None)
+    )
     return pc.fill_null(translate(whole(start), lambda text: _digest(re.sub(r"\d+", "", text))), "")
 
 

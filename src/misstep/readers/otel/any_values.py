@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import known
 from misstep.readers.members import filtered
 from misstep.tables import TEXT
 
@@ -21,7 +22,7 @@ def attribute_maps(key_values: pa.ListArray) -> pa.MapArray:
     """Lists of ``KEY_VALUES`` as attribute maps."""
     keys, values = key_values.flatten().flatten()
     rows, items = pc.list_parent_indices(key_values).to_numpy(), json_texts(values)
-    return filtered(len(key_values), rows, keys, items, pc.and_(keys.is_valid(), items.is_valid()))
+    return filtered(len(key_values), rows, keys, items, known(keys) & known(items))
 
 
 def json_texts(values: pa.StructArray) -> pa.Array:

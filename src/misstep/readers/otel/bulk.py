@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import mask, translate
 from misstep.readers.members import entries, filtered, members, parsed
 from misstep.readers.times import to_time
 from misstep.sqltext import literal
-from misstep.tables import COUNT, REAL, TEXT, TIME
+from misstep.tables import COUNT, FLAG, REAL, TEXT, TIME
 
 TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 #: An event as the Python SDK and Phoenix write it.
@@ -105,6 +106,4 @@ def describes_the_sdk(key: str) -> bool:
 def inherited(resources: pa.MapArray) -> pa.MapArray:
     """The attributes of each resource that its spans take over."""
     rows, keys, items = entries(resources)
-    encoded = keys.dictionary_encode()
-    kept = ~np.array([describes_the_sdk(key) for key in encoded.dictionary.to_pylist()], bool)[encoded.indices]
-    return filtered(len(resources), rows, keys, items, pa.array(kept))
+    return filtered(len(resources), rows, keys, items, ~mask(translate(keys, describes_the_sdk, FLAG)))

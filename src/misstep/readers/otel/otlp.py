@@ -153,7 +153,7 @@ def _logs(numbers: np.ndarray, resource_logs: pa.ListArray, con: duckdb.DuckDBPy
         return pa.table({})
     attributes, body = attribute_maps(log["attributes"]), json_texts(log["body"])
     others = {"body": pc.if_else(pc.starts_with(body, "{"), None, body), "severity": log["severityText"]}
-    named = pc.utf8_trim(pc.map_lookup(attributes, pa.scalar("event.name", TEXT), "first"), '"')
+    named = pc.utf8_trim(pc.map_lookup(attributes.cast(pa.map_(TEXT, TEXT)), "event.name", "first"), '"')
     return pa.table(
         {
             "record": numbers[record_of[resource_of[scope_of]]],

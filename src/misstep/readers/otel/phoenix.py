@@ -60,6 +60,7 @@ def _read(records: pa.Table, con: duckdb.DuckDBPyConnection) -> Raw:
 
 def _attributes(texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> pa.MapArray:
     rows, keys, items = entries(members(texts, con))
+    keys = keys.dictionary_decode()
     wanted = pc.or_(pc.starts_with(keys, "attributes."), pc.equal(keys, "attributes")).to_numpy(zero_copy_only=False)
     levels = []
     for depth in range(_MAX_DEPTH + 1):
@@ -70,7 +71,7 @@ def _attributes(texts: pa.ChunkedArray, con: duckdb.DuckDBPyConnection) -> pa.Ma
         parents, inner_keys, items = _children(items.filter(opens), con)
         rows, keys = (
             rows[opens][parents],
-            pc.binary_join_element_wise(keys.filter(opens).take(parents), inner_keys, "."),
+            pc.binary_join_element_wise(keys.filter(opens).take(parents), inner_keys.dictionary_decode(), "."),
         )
         wanted = np.ones(len(rows), bool)
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from misstep.arrays import conform, whole, with_columns
+from misstep.arrays import among, conform, whole, with_columns
 from misstep.engine import query
 from misstep.jsontext import decode_mapping, first, mapping
 from misstep.readers import members
@@ -170,9 +170,9 @@ def _spans(rows: pa.Table, con: Connection) -> pa.Table:
 def _metadata(texts: Texts, con: Connection) -> list[pa.MapArray]:
     metadata = members.members(texts, con)
     rows, keys, items = members.entries(metadata)
-    holds = pc.is_in(keys, pa.array(_OTEL))
+    holds = among(keys, _OTEL)
     holder, inner_keys, inner_items = members.entries(members.members(_unquoted(items.filter(holds), con), con))
-    otel = members.from_entries(len(texts), rows[holds.to_numpy(zero_copy_only=False)][holder], inner_keys, inner_items)
+    otel = members.from_entries(len(texts), rows[holds][holder], inner_keys, inner_items)
     flat = {f"{name}.{start}": None for name in _OTEL for start in _REPEATED} | {f"{name}.": "" for name in _OTEL}
     return [renamed(otel, _REPEATED), renamed(metadata, flat | dict.fromkeys(_OTEL), "metadata.")]
 

@@ -1,5 +1,5 @@
--- One row for each of `rows`, in order: the span columns that a home-made recorder leaves to be worked out.
--- `status` and `error` may each be a word or an object. duration_ms is null where it is unknown.
+-- One row for each of `rows`, in order: its status and error columns.
+-- `status` and `error` may each be a word or an object.
 -- json_valid stands in for try(), which crashes DuckDB 1.5 inside a CASE.
 with objects as (
     select
@@ -9,7 +9,6 @@ with objects as (
     from rows
 )
 select
-    coalesce(try_cast(elapsed as double), (epoch_us(ended_at) - epoch_us(started_at)) / 1000) as duration_ms,
     case
         when status_object is not null then coalesce(status_object ->> 'code', status_object ->> 'status_code')
         when status is not null then status
