@@ -1,5 +1,6 @@
 """From records to raw spans, with every record accounted for."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,8 @@ from misstep.tables import TEXT
 
 #: How many records may be damaged or foreign before a file is taken not to hold traces.
 _TRIES = 1000
+#: Python's own lenient reading: NaN becomes null, and control characters and lone surrogates pass.
+_LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -24,7 +27,7 @@ def usable(block: Block) -> Block:
     """``block`` as text, with the records that no reader should see moved to its rejects."""
     refused = dict.fromkeys(framing.too_deep(block.texts), framing.TOO_DEEP)
     try:
-        texts = block.texts.cast(TEXT)
+        (texts := block.texts.view(TEXT)).validate(full=True)
     except pa.ArrowInvalid:
         texts = pa.array(map(_decode, block.texts.to_pylist()), TEXT)
         refused |= dict.fromkeys(pc.indices_nonzero(texts.is_null()).to_pylist(), "not UTF-8 text")
@@ -52,7 +55,7 @@ def _wrapped(texts: pa.Array) -> pa.Array:
 
 def objects(texts: pa.Array) -> Iterator[dict[str, Any]]:
     """The first few records that are JSON objects."""
-    for text in texts[:_TRIES]:
+    for text in itertools.islice(texts, _TRIES):
         if isinstance(value := _parse(text.as_py()), dict):
             yield value
 
@@ -126,9 +129,8 @@ class _Broken:
 
 
 def _parse(text: str) -> Any:
-    """Python's own lenient reading: NaN becomes null, and control characters and lone surrogates pass."""
     try:
-        return json.loads(text.lstrip("\ufeff\0"), strict=False, parse_constant=lambda _: None)
+        return _LENIENT.decode(text.lstrip("\ufeff\0"))
     except json.JSONDecodeError as error:
         return _Broken(f"not valid JSON: {error.msg.removesuffix(' at').lower()} at character {error.pos + 1}")
     except RecursionError:
