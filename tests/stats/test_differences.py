@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from scipy.stats import chi2_contingency
+from scipy.stats import chi2_contingency, false_discovery_control
+from statsmodels.stats.proportion import confint_proportions_2indep
 
 from benchmarks import statistics_coverage
-from misstep.stats.differences import Ratio, Sides, observations_needed, signed_root
+from misstep.stats.differences import Ratio, Sides, observations_needed, q_values, signed_root
 
 
 def test_independent_sides_get_newcombes_interval():
@@ -52,3 +53,21 @@ def test_ratios_of_means_and_of_percentiles_cover():
 def test_the_sample_size_is_the_usual_one():
     # R's documentation of power.prop.test: p1 = .50, p2 = .75, power = .90 gives n = 76.7.
     assert observations_needed(0.5, 0.25, power=0.9, confidence=0.95) == pytest.approx(76.7, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_newcombes_interval_agrees_with_statsmodels(seed):
+    rng = np.random.default_rng(seed)
+    n_old, n_new = rng.integers(1, 60, 2)
+    side = np.arange(n_old + n_new) >= n_old
+    failed = rng.random(len(side)) < rng.choice([0, 0.1, 0.5, 1], 2)[side * 1]
+    theirs = confint_proportions_2indep(
+        failed[side].sum(), n_new, failed[~side].sum(), n_old, method="newcomb", alpha=0.1
+    )
+    assert Sides(side).difference(failed, confidence=0.9)[1:3] == pytest.approx(theirs, abs=1e-9)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 50])
+def test_q_values_agree_with_scipy(size):
+    p_values = np.random.default_rng(size).random(size).round(1) ** 3  # with ties
+    assert q_values(p_values) == pytest.approx(false_discovery_control(p_values))

@@ -20,20 +20,21 @@ def name(value: Any) -> str:
     return "(none)" if is_missing(value) else harmless(phrasing.one_line(str(value)))
 
 
-def names(column: str, values: Iterable[Any]) -> list[str]:
-    """`name` for the values of a column, among which files go by their short names."""
+def names(column: str, values: Iterable[Any], first: int | None = None) -> list[str]:
+    """`name` for the values of a column, or the ``first`` so many. Files go by their short names among all."""
     values = list(values)
-    short = short_paths(value for value in values if isinstance(value, str)) if column == "source_file" else {}
-    return [name(short.get(value, value) if short else value) for value in values]
+    short = short_paths(value for value in set(values) if isinstance(value, str)) if column == "source_file" else {}
+    return [name(short.get(value, value) if short else value) for value in values[:first]]
 
 
-def group_names(groups: "pd.DataFrame") -> list[str]:
-    """A name for each row, of the values that it has. The task and the file lead, since a long name gets cut."""
+def group_names(groups: "pd.DataFrame", first: int | None = None) -> list[str]:
+    """A name for each row, or the ``first`` so many. The task and the file lead, since a long name gets cut."""
+    shown = groups.iloc[:first]
     if groups.columns.empty:
-        return ["All runs"] * len(groups)
+        return ["All runs"] * len(shown)
     order = sorted(groups.columns, key=lambda column: (column != "task_id", column != "source_file"))
     parts = [
-        ["" if is_missing(value) else text for value, text in zip(groups[by], names(by, groups[by]), strict=True)]
+        ["" if is_missing(value) else text for value, text in zip(shown[by], names(by, groups[by], first), strict=True)]
         for by in order
     ]
     return [" · ".join(filter(None, row)) or name(None) for row in zip(*parts, strict=True)]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from misstep.stats.proportions import (
+    Codes,
     Floats,
     Mask,
     Sample,
@@ -16,6 +17,7 @@ from misstep.stats.proportions import (
     encode,
     quotient,
     small_sample_factor,
+    wilson,
 )
 
 #: Pairs that agree perfectly still leave doubt: as much as if so many had disagreed (Bonett and Price, 2012).
@@ -42,9 +44,14 @@ class Ratio(NamedTuple):
     @classmethod
     def of(cls, baseline: Floats, candidate: Floats) -> Self:
         """From two positive values, each followed by its interval, joined on the logarithm as Newcombe joins them."""
-        (old, old_low, old_high), (new, new_low, new_high) = np.log([baseline, candidate])
-        down, up = math.hypot(new - new_low, old_high - old), math.hypot(new_high - new, old - old_low)
-        return cls(*(math.exp(new - old + reach) for reach in (0, -down, up)))
+        estimate, down, up = _joined(*np.log([baseline, candidate]))
+        return cls(*(math.exp(estimate + reach) for reach in (0, -down, up)))
+
+
+def _joined(baseline: Floats, candidate: Floats) -> tuple[float, float, float]:
+    """The difference of two values, each followed by its interval, and how far its own reaches down and up."""
+    (old, old_low, old_high), (new, new_low, new_high) = baseline, candidate
+    return float(new - old), math.hypot(new - new_low, old_high - old), math.hypot(new_high - new, old - old_low)
 
 
 class Sides:
@@ -61,10 +68,12 @@ class Sides:
         self.side = is_candidate.astype(np.intp)
         self.weight = np.broadcast_to(np.asarray(weight, float), self.side.shape)
         self.cluster = np.arange(len(self.side)) if cluster is None else encode(cluster)
+        self._totals = self._tally(slice(None))
         #: Each observation's part of its side, negative in the baseline.
-        self.pull = self.weight / (np.bincount(self.side, self.weight) * [-1, 1])[self.side]
+        self.pull = self.weight / (self._totals.weight * [-1, 1])[self.side]
 
-        parts = np.abs([np.bincount(self.cluster, self.pull * (self.side == side)) for side in (0, 1)])
+        self._cluster_pulls = np.array([np.bincount(self.cluster, self.pull * (self.side == side)) for side in (0, 1)])
+        parts = np.abs(self._cluster_pulls)
         self.clusters = parts.shape[1]
         self.shared_clusters = int(np.all(parts > 0, axis=0).sum())
         self._unhide = quotient(1, 1 - parts.max(axis=0) - 1e-12, 0)
@@ -76,27 +85,34 @@ class Sides:
 
     def means(self, values: ArrayLike) -> Floats:
         """The baseline's weighted mean, then the candidate's."""
-        return np.bincount(self.side, self.weight * values) / np.bincount(self.side, self.weight)
+        return np.bincount(self.side, self.weight * values) / self._totals.weight
+
+    def rates(self, events: Mask) -> Floats:
+        """`means` for flags. It costs less, the fewer are set."""
+        return np.bincount(self.side[events], self.weight[events], 2) / self._totals.weight
 
     def difference(self, events: Mask, *, confidence: float = 0.95) -> Difference:
         """Newcombe's interval, which joins two Wilson intervals, at the effective n of the difference."""
-        from statsmodels.stats.proportion import confint_proportions_2indep
-
-        tally = Tally(*(np.bincount(self.side, field) for field in Tally.of(events, 1, self.weight)))
+        places = np.flatnonzero(events)
+        of_events = self._tally(places)
+        tally = self._totals._replace(
+            events=of_events.n, event_weight=of_events.weight, squared_event_weight=of_events.squared_weight
+        )
         rate, n = tally.rate, tally.n_independent
         if self._fewest_clusters > 1 and self.clusters < len(self.side):
-            influence = self.pull * (events - rate[self.side])
-            between = self._variance(influence)
+            # An observation's influence is pull * (event - rate). Multiplied out, only the events need a visit.
+            of_clusters = (
+                np.bincount(self.cluster[places], self.pull[places], self.clusters) - rate @ self._cluster_pulls
+            )
+            squares = tally.squared_event_weight * (1 - 2 * rate) + tally.squared_weight * rate**2
+            between = self._variance(of_clusters)
             between *= float(small_sample_factor(self._degrees_of_freedom, len(self.side), confidence))
             doubt = _DISCORDANT_PAIRS / n.prod()
-            effect = (between + doubt * self._largest_effect**0.5) / (np.sum(influence**2) + doubt)
+            effect = (between + doubt * self._largest_effect**0.5) / (np.sum(squares / tally.weight**2) + doubt)
             n = n / np.clip(effect, 0 if self.shared_clusters else 1, self._largest_effect)
-        low, high = confint_proportions_2indep(
-            rate[1] * n[1], n[1], rate[0] * n[0], n[0], method="newcomb", alpha=1 - confidence
-        )
+        estimate, down, up = _joined(*np.transpose([rate, *wilson(rate * n, n, confidence=confidence)]))
         p_value = two_sided(signed_root(rate[0], n[0], rate[1], n[1]))
-        paired = self.shared_clusters > 1
-        return Difference(float(rate[1] - rate[0]), float(low), float(high), float(p_value), paired)
+        return Difference(estimate, estimate - down, estimate + up, float(p_value), paired=self.shared_clusters > 1)
 
     def ratio_of_means(self, values: Floats, *, confidence: float = 0.95) -> Ratio:
         """For values whose means are positive, by the delta method on the logarithm."""
@@ -104,7 +120,8 @@ class Sides:
         influence = self.pull * (values / means[self.side] - 1)
         reach = critical_value(confidence, np.bincount(self.side).min() - 1) * np.sum(influence**2) ** 0.5
         if self._fewest_clusters > 1:
-            between = critical_value(confidence, self._degrees_of_freedom) * self._variance(influence) ** 0.5
+            spread = self._variance(np.bincount(self.cluster, influence)) ** 0.5
+            between = critical_value(confidence, self._degrees_of_freedom) * spread
             reach = between if self.shared_clusters > 1 else max(reach, between)
         ratio = float(means[1] / means[0])
         return Ratio(ratio, ratio * math.exp(-reach), ratio * math.exp(reach))
@@ -121,8 +138,14 @@ class Sides:
             rows.append([middle, *np.quantile(own, levels, weights=weight, method="inverted_cdf")])
         return np.array(rows)
 
-    def _variance(self, influence: Floats) -> float:
-        return float(np.sum(np.bincount(self.cluster, influence) ** 2 * self._unhide))
+    def _tally(self, places: Codes | slice) -> Tally:
+        """For each side, of some observations that are all taken as events."""
+        side, weight = self.side[places], self.weight[places]
+        n, total, squares = (np.bincount(side, values, 2) for values in (None, weight, weight**2))
+        return Tally(n, n, total, total, squares, squares)
+
+    def _variance(self, influence_of_clusters: Floats) -> float:
+        return float(influence_of_clusters**2 @ self._unhide)
 
 
 def signed_root(rate_a: ArrayLike, n_a: ArrayLike, rate_b: ArrayLike, n_b: ArrayLike) -> Floats:
@@ -149,9 +172,11 @@ def two_sided(z: ArrayLike) -> Floats:
 
 def q_values(p_values: ArrayLike) -> Floats:
     """Benjamini and Hochberg's adjustment: the least false-discovery rate at which each test is a discovery."""
-    from scipy.stats import false_discovery_control
-
-    return false_discovery_control(np.minimum(p_values, 1))
+    # Written out, since importing scipy.stats would add half a second to a first answer. The tests hold it to theirs.
+    p = np.minimum(p_values, 1.0)
+    falling, q = np.argsort(p)[::-1], np.empty(len(p))
+    q[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))
+    return q
 
 
 def observations_needed(rate: float, change: float, *, power: float, confidence: float) -> float:

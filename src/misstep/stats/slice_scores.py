@@ -14,7 +14,7 @@ from misstep.stats.differences import signed_root
 from misstep.stats.proportions import Codes, Floats, Mask, Tally, quotient
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import sparray
 
 #: A slice is tested only if it has so many observations on each side, and so many of each outcome in all.
 _FEWEST = 5
@@ -102,10 +102,13 @@ class Scorer:
         self._flakiness = data.weight * _flakiness(data)
         self._cluster_totals = self._clusters[-1].sum(axis=0)
 
-    def score(self, rows: Codes, members: "csr_array", *, among: Codes | None = None) -> Scores:
-        """``members`` has a column a slice, for ``rows`` only. The rest are the others ``among`` (by default, all)."""
-        inside = (members.T @ self._fields[rows]).T
-        totals = (self._totals if among is None else self._fields[among].sum(axis=0))[:, None]
+    def score(self, members: "sparray", *, rows: Codes | None = None, among: Mask | None = None) -> Scores:
+        """``members`` has a column a slice, and a row for each observation or each of ``rows``.
+
+        A slice lies ``among`` some observations, by default all, and the rest of those are what it is held against.
+        """
+        inside = (members.T @ _rows_of(self._fields, rows)).T
+        totals = (self._totals if among is None else among @ self._fields)[:, None]
         scores = self._scores(inside, totals, 1 - self._across)
         # That is the least that a design effect can be. The real one is dear, and matters only where there is hope.
         hopeful = scores.testable & (scores.z_required > _HOPE)
@@ -136,19 +139,19 @@ class Scorer:
         apart = quotient(arms.change - rest.change, np.sqrt((arms.variance + rest.variance) * design_effect), 0)
         return Scores(testable, z, np.clip(np.nan_to_num(apart) * np.sign(z), 0, np.abs(z)), arms.change)
 
-    def _design_effect(self, rows: Codes, members: "csr_array", arms: _Arms, among: Codes | None) -> Floats:
+    def _design_effect(self, rows: Codes | None, members: "sparray", arms: _Arms, among: Mask | None) -> Floats:
         """Pairs of observations from one cluster add variance within an arm, and take it away across the two."""
 
-        def products(left: Any, right: Any) -> Floats:
-            return left.multiply(right).sum(axis=1)
+        def squares(sums: Any) -> Floats:
+            return type(sums)((sums.data**2, sums.indices, sums.indptr), sums.shape).sum(axis=1)
 
         slices = members.T.tocsr()
-        *others, new = (slices @ clusters[rows] for clusters in self._clusters)
-        new_new = products(new, new)
+        *others, new = (slices @ _rows_of(clusters, rows) for clusters in self._clusters)
+        new_new = squares(new)
         if self.has_sides:
-            old_old, old_new = products(others[0], others[0]), products(others[0], new)
+            old_old, old_new = squares(others[0]), others[0].multiply(new).sum(axis=1)
         else:
-            everything = self._cluster_totals if among is None else self._clusters[0][among].sum(axis=0)
+            everything = self._cluster_totals if among is None else among @ self._clusters[0]
             old_new = new @ everything - new_new
             old_old = everything @ everything - 2 * old_new - new_new
         within = sum(
@@ -157,9 +160,15 @@ class Scorer:
         )
         across = 2 * quotient(old_new, arms.old.weight * arms.new.weight, 0)
         # Pairing cannot remove the variance within clusters, and one slice may have far more of it than most.
-        flaky = quotient(slices @ self._flakiness[rows], (arms.old.weight + arms.new.weight) * arms.one_variance, 1)
+        flaky = quotient(
+            slices @ _rows_of(self._flakiness, rows), (arms.old.weight + arms.new.weight) * arms.one_variance, 1
+        )
         least = np.clip(flaky, 1 - self._across, 1)
         return np.fmax(1 + (self._within * within - self._across * across) / arms.spread, least)
+
+
+def _rows_of(matrix: Any, rows: Codes | None) -> Any:
+    return matrix if rows is None else matrix[rows]
 
 
 def _additive_fit(data: Observations, factors: Sequence[Codes]) -> Floats:

@@ -16,7 +16,7 @@ from misstep.stats.proportions import Codes, Floats, Mask
 from misstep.stats.slice_scores import Observations, Scorer
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, sparray
 
 #: Pairs are formed among so many conditions, those that show most by themselves.
 _PAIRED_CONDITIONS = 10
@@ -117,14 +117,14 @@ class _Levels:
 
 
 def _all_tests(scorer: Scorer, levels: _Levels) -> Iterator[_Tests]:
-    def tested(first: Codes, second: Codes, rows: Codes, members: "csr_array") -> _Tests:
-        scores = scorer.score(rows, members)
+    def tested(first: Codes, second: Codes, members: "sparray", rows: Codes | None = None) -> _Tests:
+        scores = scorer.score(members, rows=rows)
         p_value = two_sided(scores.z_required) if scorer.has_sides else two_sided(scores.z_required) / 2
         tests = _Tests(first, second, scores.z, np.where(scores.z_required == 0, 1, p_value))
         return _Tests._make(field[scores.testable] for field in tests)
 
-    columns, everyone = np.arange(levels.matrix.shape[1]), np.arange(levels.matrix.shape[0])
-    yield (singles := tested(columns, columns, everyone, levels.matrix.tocsr()))
+    columns = np.arange(levels.matrix.shape[1])
+    yield (singles := tested(columns, columns, levels.matrix))
 
     strength = np.zeros(len(levels.conditions))
     np.maximum.at(strength, levels.condition[singles.first], np.abs(singles.z))
@@ -136,7 +136,7 @@ def _all_tests(scorer: Scorer, levels: _Levels) -> Iterator[_Tests]:
         others = levels.matrix[:, partners].tocsr()
         for column in singles.first[levels.condition[singles.first] == condition]:
             rows = levels.matrix.indices[levels.matrix.indptr[column] : levels.matrix.indptr[column + 1]]
-            yield tested(np.full(len(partners), column), partners, rows, others[rows])
+            yield tested(np.full(len(partners), column), partners, others[rows], rows)
 
 
 def _fold(
@@ -146,8 +146,7 @@ def _fold(
     matrix = levels.matrix[:, tests.first[survivors]].multiply(levels.matrix[:, tests.second[survivors]]).tocsc()
     left, found = np.ones(matrix.shape[0], bool), 0
     while len(survivors) and found < _MOST_SLICES:
-        rows = np.flatnonzero(left)
-        scores = scorer.score(rows, matrix.tocsr()[rows], among=rows)
+        scores = scorer.score(_within(matrix, left), among=left)
         standing = scores.testable & (scores.z * tests.z[survivors] > 0)
         if found:
             standing &= two_sided(scores.z_required) <= bar[survivors]
@@ -161,9 +160,9 @@ def _fold(
 
         # A condition may be missing because of how a run went, so the rest must not differ only in lacking it.
         known = np.all([levels.conditions[place].codes >= 0 for place, _ in levels.terms(tests, test)], axis=0)
-        if not scorer.has_sides and not known[rows].all():
-            peers = np.flatnonzero(left & known)
-            if two_sided(scorer.score(peers, column.tocsr()[peers], among=peers).z_required[0]) > 0.01:
+        if not scorer.has_sides and not known[left].all():
+            peers = left & known
+            if two_sided(scorer.score(_within(column, peers), among=peers).z_required[0]) > 0.01:
                 continue
         members = column.toarray()[:, 0] > 0
         # A new level only borrows its baseline, which the other slices still need.
@@ -173,3 +172,11 @@ def _fold(
         yield test, members, change * scorer.share(members & left, of_candidate=borrows or change > 0)
         found += 1
         left &= ~(members & scorer.is_candidate) if borrows else ~members
+
+
+def _within(matrix: "csc_array", rows: Mask) -> "csc_array":
+    """``matrix`` with its other rows emptied."""
+    emptied = matrix.copy()
+    emptied.data *= rows[matrix.indices]
+    emptied.eliminate_zeros()
+    return emptied

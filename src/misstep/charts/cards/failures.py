@@ -151,7 +151,7 @@ def tasks(bench: Selection, *, top: int = 11) -> Card:
         return Card("Hardest tasks", parts=[Remark("No run has both a task and a known outcome.")])
     keys = list(found.columns[: found.columns.get_loc("n")])
     rows = []
-    agents = group_names(found[keys].drop(columns="task_id")) if keys[1:] else [""] * len(found)
+    agents = group_names(found[keys].drop(columns="task_id"), MOST_ROWS) if keys[1:] else [""] * MOST_ROWS
     for (_, task), agent in zip(found.head(MOST_ROWS).iterrows(), agents, strict=False):
         mark = Mark("task", f"Task {name(task['task_id'])}", " and ".join(marks.equals(key, task[key]) for key in keys))
         gauge = Gauge(task["rate"], task["low"], task["high"], 0, 1)
