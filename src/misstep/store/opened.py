@@ -40,6 +40,7 @@ class OpenStore(Store):
         self._redactor: Redactor | None = None
         self._lock = threading.RLock()
         self._views_version: object = None
+        self._recorded: dict[str, object] = {}  # the version of the store in which each attribute was last found
 
     @property
     def redactor(self) -> Redactor:
@@ -125,7 +126,9 @@ class OpenStore(Store):
         words = name.split(".")
         for cut in range(len(words), 0, -1):
             path = literal(json_pointer(".".join(words[:cut]), *words[cut:]))
-            if self.rows(f"select 1 from traces where json_exists(attributes, {path}) limit 1"):
+            version, exists = self.version, f"select 1 from traces where json_exists(attributes, {path}) limit 1"
+            if self._recorded.get(path) == version or self.rows(exists):
+                self._recorded[path] = version
                 return f"json_extract_string(attributes, {path})"
         return None
 
