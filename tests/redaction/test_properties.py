@@ -51,6 +51,16 @@ BITS += [
     "| name | email |\n",
     '["cookie", ',
     "('token', '",
+    "&quot;",
+    "&#64;",
+    "\\x22",
+    "“",
+    "”",
+    '<input name="password" value=',
+    "</td><td>",
+    "| Password | ",
+    "password is ",
+    "mysql -p",
 ]
 
 
@@ -132,6 +142,9 @@ def test_a_repeated_conversation_is_redacted_like_any_text(redactor):
         "{",
         '["cookie",',
         """("token",'""",
+        "<a name='token' value='",
+        "&quot;password&quot;:[",
+        "mysql -p'",
     ],
 )
 def test_no_stretch_of_text_is_parsed_over_and_over(redactor, monkeypatch, piece):

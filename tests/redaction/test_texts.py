@@ -127,6 +127,46 @@ BY_NAME = [
     "| id | Last name | seat |\n|:--|:--|--|\n| 1 | «Li» | 3A |\n| 2 |  | 3B |",
     "{'csv': 'id,password\\n1,«abc»', 'rows': 1}",
     '{"first_name": "«Mi»',
+    # Typeset quotes
+    "“password”: “«two words»”, “user”: “root”",
+    "密码：「«abc123»」，first name: ‘«Mia»’",
+    "My password is “«Tr0ub4dor»”. The password for bob is «s3cret».",
+    # Entities and logs
+    "Write to «li&#64;example.com» or «li&commat;example&#46;com» &amp; wait",
+    '<div data-props="{&quot;api_key&quot;:&quot;«two words»&quot;,&quot;n&quot;:1}">',
+    "password: &#39;«two words»&#39; &lt;secret&gt;«abc123»&lt;/secret&gt;",
+    "twice: &amp;quot;password&amp;quot;: &amp;quot;«abc»&amp;quot;",
+    'a &amp; b, password: "«abc»"',
+    "https://example.com/a?page=2&amp;key=«0123456789abcdefXYZ»&amp;q=1",
+    r"POST /login {\x22user\x22:\x22root\x22,\x22password\x22:\x22«abc»\x22} 200",
+    # Markup
+    '<input class="a b" type="password" required value="«two words»"> <input name="q" value="socks">',
+    "<input value='«abc»' title='«li@example.com»' name='csrf_token'/>",
+    "<input type=password value=«abc»>",
+    '<input autocomplete="family-name" value="«Li»"><meta name="csrf-token" content="«abc»">',
+    '<tr><th>Password</th><td class="v">«s3cret»</td></tr><tr><td>Last name:</td> <td>«Li»</td></tr>',
+    "<dt>API key</dt>\n<dd><code>«abc123»</code></dd> <b>Password:</b> «s3cret»",
+    '<wsse:Password Type="text">«abc»</wsse:Password><secret><![CDATA[«abc123»]]></secret>',
+    '- textbox "Your password" [ref=e5]: «s3cret»\n- button "Go"',
+    # Tables with their labels down the side
+    "| Field | Value |\n|---|---|\n| User | bob |\n| Password | «s3cret!» |\n| Port | 5 |",
+    "| **API key** | `«abc123»` |\n| Last name   | «Li» |",
+    "user,bob\npassword,«s3cret»\nport,5",
+    "Password\t«s3cret»\nPort\t5",
+    # Settings, commands and code
+    "env:\n  - name: DB_PASSWORD\n    value: «s3cret»\n  - name: DB_USER\n    value: root",
+    "password: |\n  «s3cret»\nport: 5",
+    "machine example.com\n  login bob\n  password «s3cret»",
+    "mysql -h «10.0.0.7» -u root -p«s3cret» shop && sshpass -p '«a b»' ssh box",
+    "tool --client-secret «abc123» -u 'bob:«s3cret»'",
+    "ENV API_KEY «abc123»\nRUN aws configure set aws_secret_access_key «abc/123»",
+    "CREATE USER a IDENTIFIED BY '«a b»'; ALTER ROLE b WITH PASSWORD '«abc»';",
+    """os.environ["API_KEY"] = "«abc»"; conf['password'] = '«abc»'; get(url, auth=("bob", "«abc»"))""",
+    'password := "«abc»"\nsecret: str = "«abc»"\nuser.setPassword("«abc»")',
+    """page.fill('#password', '«abc»'); page.get_by_label("Password").fill("«abc»")""",
+    'Content-Disposition: form-data; name="password"\r\n\r\n«s3cret»\r\n--end',
+    '[{"Value": "«abc»", "Name": "DB_PASSWORD"}, {"ParameterKey": "DbPassword", "ParameterValue": "«abc»"}]',
+    '{"element": "Password field", "ref": "e5", "text": "«abc»"}',
 ]
 
 HARMLESS = [
@@ -162,6 +202,11 @@ HARMLESS = [
     "- **Last name**: The family name. First name: Not given. Password: ****",
     "I was thinking: maybe not. Put your notes in <think> tags.",
     "What is your first name? Please confirm your address: is it the same? 你的姓名是什么",
+    "f(\n    token,\n    chunks=chunks,\n)\nheaders['Authorization'] = signed\nprint('the password ' + word + '.')",
+    "| Option | Meaning |\n|---|---|\n| password | Password for the database |\n| api_key | string |",
+    '<tr><th>Password</th><th>Role</th></tr><input type="submit" value="Password"><input name="password" value="">',
+    "Tom &amp; Jerry said &quot;hello&quot; &#8212; 1 &lt; 2. mysql -u root -p shop",
+    '{"prompt": "Your password is ", "next": "x", "name": "reset_password", "arguments": {}}',
 ]
 
 REASONING = [
@@ -294,7 +339,14 @@ def test_a_url_that_is_only_partly_encoded_hides_nothing(redactor, text, unencod
 
 
 @pytest.mark.parametrize(
-    "text", ['a%20b,password="hunter22"', "\\n@a.bc.hunter22@example.com x", '{"no token: use password": "hunter22"}']
+    "text",
+    [
+        'pin: 1234 and my password is "hunter22"',
+        'token: none <input name="password" value="hunter22">',
+        'a%20b,password="hunter22"',
+        "\\n@a.bc.hunter22@example.com x",
+        '{"no token: use password": "hunter22"}',
+    ],
 )
 def test_a_site_that_begins_inside_another_is_found(redactor, text):
     assert "hunter22" not in redacted(redactor, [text])[0]

@@ -46,17 +46,19 @@ def _scan(texts: pa.Array, scanner: Scanner) -> tuple[pa.Array, bool]:
     joined = pc.binary_join(listed, pa.scalar(BETWEEN_TEXTS, _BYTES))[0].as_py()
     pieces: list[bytes] = []
     at, is_decided = 0, True
-    known: dict[bytes, bytes | None] = {}
-    for site in scanner.sites.excerpts.finditer(joined):
+    known: dict[bytes, tuple[bytes | None, int]] = {}
+    sites = scanner.sites.excerpts.finditer(joined)
+    while site := next(sites, None):
         start, end = site.span()
         excerpt = joined[start:end]
-        if (redacted := known.get(excerpt)) is None:
-            redacted = known[excerpt] = scanner.excerpt(excerpt)
+        redacted, rest = known.get(excerpt) or known.setdefault(excerpt, scanner.excerpt(excerpt))
         if redacted != excerpt:
             if redacted is None:
                 redacted, is_decided = _UNDECIDED, False
-            pieces += joined[at:start], redacted
-            at = end
+            pieces += joined[at:start], redacted[: len(redacted) - rest]
+            at = end - rest
+        if rest:
+            sites = scanner.sites.excerpts.finditer(joined, end - rest)
     if not pieces:
         return texts, True
     pieces.append(joined[at:])

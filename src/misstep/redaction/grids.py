@@ -3,11 +3,11 @@
 import re
 import string
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from misstep.redaction.syntax import Source, Value
+from misstep.redaction.syntax import LINE_BREAK, Source, Value, decode
 
 SEPARATOR = r"(?:[,;\t|]|\\+t)"
-LINE_BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
 
 _LONGEST_HEADER = 600
 _IN_A_HEADER = (string.ascii_letters + string.digits + "_ .-,;|\t").encode()
@@ -16,11 +16,48 @@ _LINE_BREAK = re.compile(LINE_BREAK.encode())
 _TAB = re.compile(rb"\\++t|\t")
 _QUOTE = re.compile(rb'\\*+"')
 _RULING = re.compile(rb":?-+:?")
+_LONGEST_LABEL = 80
+#: The beginning of a line whose first cell could be a label, as far as a position in that cell.
+_BEFORE_IN_A_LABEL = re.compile(
+    rf"(?:\A|(?P<below_a_row>\| *)?{LINE_BREAK}|[\"'])(?P<piped> *\| *)?[*`]*(?P<label>\w[\w .-]*)?\Z".encode()
+)
+_REST_OF_A_LABEL = re.compile(rb"(?P<label>[\w .-]*+)[*`]*+(?P<mark> *\| *|,|(?:\t|\\++t)++)[*`]*+")
+_REST_OF_A_LINE = re.compile(
+    rf'(?P<cells>(?:[^\\"\r\n]|\\++[^\\"nr]){{0,{_LONGEST_HEADER}}}+)(?P<ruling>{LINE_BREAK}[ |+:]*--)?'.encode()
+)
+_WORDS = re.compile(rb"[A-Za-z_ -]*(?:\||\Z)")
 #: For each separator, the pattern of a cell without quotes. An apostrophe before punctuation ends a Python string.
 _CELLS = {
     mark: re.compile(rb"""(?:[^\\"'\r\n%b]|\\++[^\\"nrt%b]|'(?![,)\]}]))*+""" % (mark, mark))
     for mark in (b",", b";", b"|", b"\t")
 }
+
+
+class Entry(NamedTuple):
+    """A row of a table that has its labels down the side: ``| Password | … |``."""
+
+    label: str
+    #: Where its value begins.
+    start: int
+    #: Whether the value is only words, so that the line may be a header after all.
+    could_be_header: bool
+
+
+def entry(text: bytes, position: int, stop: int) -> Entry | None:
+    """The row whose first cell holds ``position``, unless it reads as a header."""
+    before = _BEFORE_IN_A_LABEL.search(text, max(position - _LONGEST_LABEL, 0), position)
+    after = before and _REST_OF_A_LABEL.match(text, position, min(stop, position + 4 * _LONGEST_LABEL))
+    rest = after and _REST_OF_A_LINE.match(text, after.end(), stop)
+    if not (before and after and rest) or rest["ruling"]:
+        return None
+    is_words = bool(_WORDS.match(rest["cells"]))
+    if not before["piped"] and (
+        is_words or after["mark"].strip(b" ") in rest["cells"] or b" " in rest["cells"].strip()
+    ):
+        return None
+    return Entry(
+        decode((before["label"] or b"") + after["label"]).strip(), after.end(), is_words and not before["below_a_row"]
+    )
 
 
 class Grid:

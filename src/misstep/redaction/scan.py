@@ -5,23 +5,24 @@ import unicodedata
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_to_bytes
 
-from misstep.redaction import values
+from misstep.redaction import markup, values
+from misstep.redaction.editing import Edit, Editor
 from misstep.redaction.fields import (
-    DESCRIPTIVE,
     LONGEST_JUDGED,
     NAME,
-    PART_CONTENT,
     PERSONAL,
     REASONING,
     SECRET,
     Rule,
     snake_case,
 )
-from misstep.redaction.grids import Grid
+from misstep.redaction.grids import Grid, entry
 from misstep.redaction.pseudonyms import PSEUDONYM
-from misstep.redaction.sites import LEFT_UNENCODED, REASONING_TYPE
+from misstep.redaction.sites import LEFT_UNENCODED
 from misstep.redaction.syntax import (
+    CLOSING_QUOTE,
     ESCAPE,
+    HEX,
     QUOTE,
     SPACE,
     Source,
@@ -38,9 +39,7 @@ if TYPE_CHECKING:
 
 _PSEUDONYM = re.compile(f"({PSEUDONYM.pattern})".encode())
 _ESCAPE = re.compile(ESCAPE.encode())
-_REASONING_TYPE = re.compile(REASONING_TYPE)
 _PERSONAL = re.compile(PERSONAL)
-_SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+\Z)")
 #: Follows a field's name in prose or code, where it is no value: "token: expired", "password: str".
 _NOT_A_SECRET = re.compile(
     rb"(?i:an?|the|is|are|not?|yes|must|should|please|your?|it|this|that|required|optional|missing|invalid|incorrect"
@@ -49,24 +48,25 @@ _NOT_A_SECRET = re.compile(
 )
 #: "No credential: ManagedIdentity failed".
 _PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
-_PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
 _QUOTE = re.compile(QUOTE.encode())
 _END_OF_A_PAIR = re.compile(rf"{SPACE}[\])]".encode())
 _IDENTIFIER = re.compile(rb"[A-Za-z_-]+")
 _LAST_PLAIN_WORD = re.compile(rf"[{LEFT_UNENCODED}][^{LEFT_UNENCODED}%]++\Z".encode())
+_ENTITY = re.compile(markup.ENTITY.encode())
+_UP_TO_A_CLOSING_QUOTE = re.compile(rf'(?:[^"\\\n]|\\++u{HEX}{{4}}){{1,200}}?(?={CLOSING_QUOTE})'.encode())
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
-_MAX_STRINGS_OPEN = 6
 
 
-class Scan:
+class Scan(Editor):
     """The replacements in one text. Each ``_on_…`` method handles a kind of site, and returns where to go on."""
 
     def __init__(self, scanner: "Scanner", source: Source, decodings: int) -> None:
-        self.scanner, self.source, self.text, self.decodings = scanner, source, source.text, decodings
-        self.edits: list[tuple[int, int, bytes]] = []
+        super().__init__(scanner, source)
+        self.decodings = decodings
+        self.decoded_edits: list[Edit] = []  # found with entities written out; they may overlap the others
+        self.decoded_to = 0
         self.floor = 0  # no object that starts before this is read again
-        self.strings_open = 0
         self.has_needless_escapes = False
 
     def result(self) -> bytes:
@@ -77,115 +77,22 @@ class Scan:
                 return redacted
         pieces: list[bytes] = []
         at = 0
-        for start, end, replacement in self.edits:
+        for start, end, replacement in self._all_edits():
             if start >= at:
                 pieces += self.text[at:start], replacement
-                at = end
+            at = max(at, end)
         return b"".join([*pieces, self.text[at:]])
 
-    def prose(self, at: int, stop: int) -> None:
+    def _all_edits(self) -> list[Edit]:
+        return sorted(self.decoded_edits + self.edits, key=lambda edit: edit[0]) if self.decoded_edits else self.edits
+
+    def prose(self, at: int, stop: int) -> int:
+        """Visit the sites in ``at:stop``, and return the position after the last."""
         self.floor = max(self.floor, at)
         while site := self.scanner.sites.search(self.text, at, stop):
             kind = site.lastgroup or ""
             at = self._on_value(site, kind) if kind in values.DETECTORS else getattr(self, f"_on_{kind}")(site, stop)
-
-    def visit(self, value: Value, path: str, rule: Rule | None, quote: bytes, *, direct: bool = True) -> None:
-        """Apply ``rule`` to ``value``. It is ``direct`` if it comes from the value's own name, not a parent's."""
-        action = rule.action if rule else None
-        if value.kind == "word" and not (rule and rule.own):
-            return
-        if action in ("drop", "hash"):
-            self._replace_whole(value, action == "drop", quote)
-        elif value.kind in ("list", "object"):
-            self._visit_members(value, path, rule, quote, direct=direct)
-        elif action == "keep" or value.kind == "word":
-            return
-        elif value.kind == "string":
-            if not (rule and self._replace_text(value.start, value.end, rule)):
-                self._visit_string(value, path)
-        elif rule and action == "pseudonym" and (direct or rule.own):
-            number = self.text[value.start : value.end].removesuffix(b".0")
-            if pseudonym := self.scanner.conceal(number, rule):
-                self.edits.append((value.start, value.end, quote + pseudonym + quote))
-
-    def _visit_string(self, value: Value, path: str) -> None:
-        if self.strings_open == _MAX_STRINGS_OPEN:
-            self._replace_text(value.start, value.end, SECRET)
-            return
-        self.strings_open += 1
-        start = value.start
-        if self.text.startswith(b"{", start) and self.scanner.rules.leads_to_a_rule(path):
-            inner = self.source.value(start, value.end, b"")
-            if inner and inner.members and (key := inner.members[0][0]):
-                self.visit(inner, path, None, self.text[key.end : key.after])
-                start = inner.after
-        self.prose(start, value.end)
-        self.strings_open -= 1
-
-    def _visit_members(self, parent: Value, path: str, rule: Rule | None, quote: bytes, *, direct: bool) -> None:
-        named = [(key, self._string(key), value) for key, value in parent.members]
-        by_sibling = self._rules_by_sibling({snake_case(name): value for key, name, value in named if key})
-        for key, name, value in named:
-            if key is None:
-                self.visit(value, path, rule, quote, direct=direct)
-                continue
-            self.prose(key.start, key.end)
-            word, inner_path = snake_case(name), f"{path[-200:]}.{name}"
-            own = self.scanner.rules.at(inner_path)
-            inherited = rule if rule and (rule.own or not DESCRIPTIVE.search(word)) else None
-            if inherited and inherited.own and not (own and own.own):
-                own = None
-            chosen = own or by_sibling.get(word)
-            self.visit(value, inner_path, chosen or inherited, quote, direct=chosen is not None)
-
-    def _rules_by_sibling(self, members: dict[str, Value]) -> dict[str, Rule | None]:
-        """The rules that the members of one object get from each other."""
-        types = (self._string(members.get(key)) for key in ("type", "role", "part_kind"))
-        if any(map(_REASONING_TYPE.fullmatch, types)) or self._string(members.get("thought")).lower() == "true":
-            return dict.fromkeys(PART_CONTENT, REASONING)
-        rules: dict[str, Rule | None] = {}
-        if "reasoning" in members and not _PARTS_OF_A_MESSAGE.isdisjoint(members):
-            rules["reasoning"] = REASONING
-        is_identifier = re.match("[a-z]", self._string(members.get("name")))  # a tool's name, most likely
-        if not is_identifier and any(map(_PERSONAL.fullmatch, members)):
-            rules["name"] = NAME
-        first = self._string(members.get("first"))
-        if {"family", "given"} <= members.keys() or ("last" in members and first.isalpha() and not first.islower()):
-            return rules | dict.fromkeys(("family", "given", "first", "middle", "last", "text"), NAME)
-        if "value" in members or "text" in members:
-            names = (self._string(members.get(key)) for key in ("name", "key", "field", "label", "selector"))
-            rules["value"] = rules["text"] = next(filter(None, map(self.scanner.rules.at, names)), None)
-        return rules
-
-    def _string(self, value: Value | None) -> str:
-        if value is None or value.members or value.end - value.start > 200:
-            return ""
-        return decode(unescape(self.text[value.start : value.end]))
-
-    def _replace_text(self, start: int, end: int, rule: Rule) -> bool:
-        if rule.label == "secret" and (scheme := _SCHEME.match(self.text, start, end)):
-            start = scheme.end()
-        if rule.action == "erase":
-            replacement = b"" if rule.accepts(self.text[start:end]) else None
-        else:
-            replacement = self.scanner.conceal(unescape(self.text[start:end]).strip(), rule)
-        if replacement is not None:
-            self.edits.append((start, end, replacement))
-        return replacement is not None
-
-    def _replace_whole(self, value: Value, drop: bool, quote: bytes) -> None:
-        raw = self.text[value.start : value.end]
-        if drop:
-            start = value.start - (value.after - value.end)  # a string's quotes go too
-            was_cut_short = value.kind == "string" and value.after == value.end
-            self.edits.append((start, value.after, b"" if was_cut_short else b"null"))
-        elif value.kind == "string":
-            text = unescape(raw)
-            self.edits.append((value.start, value.end, self.scanner.hashed(text, "text", len(decode(text)))))
-        elif value.kind != "word":
-            size = None if value.kind == "number" else len(value.members)
-            hashed = self.scanner.hashed(re.sub(rb"(?<=[,:]) ", b"", unescape(raw)), value.kind, size)
-            self.edits.append((value.start, value.end, quote + hashed + quote))
+        return at
 
     # Sites that are known by their looks
 
@@ -269,6 +176,19 @@ class Scan:
             self.edits.append((start, end, redacted))
         return site.end()
 
+    def _on_entity(self, site: re.Match[bytes], stop: int) -> int:
+        self.source.require_whole()
+        if site.start() >= self.decoded_to and self.decodings < _MAX_DECODING:
+            stretch = markup.Stretch(self.text, min(max(self.floor, self.decoded_to), site.start()), site.start(), stop)
+            inner = Scan(self.scanner, Source(stretch.plain, whole=True), self.decodings + 1)
+            inner.prose(0, len(stretch.plain))
+            self.decoded_to = stretch.end
+            self.decoded_edits += [
+                (stretch.place(start), stretch.place(end), replacement.replace(b'"', b"&quot;"))
+                for start, end, replacement in inner._all_edits()
+            ]
+        return site.end()
+
     def _redact_decoded(self, plain: bytes) -> bytes | None:
         if self.decodings >= _MAX_DECODING:
             return None
@@ -288,19 +208,43 @@ class Scan:
             self.source.require_whole()  # the excerpt took the quote for the beginning of a value
         if is_talk:
             return start
+        if site["typeset_quote"] and rule and (quoted := _UP_TO_A_CLOSING_QUOTE.match(self.text, start, stop)):
+            self.visit(Value("string", start, quoted.end(), quoted.end()), name, rule, b"")
+            return quoted.end()
         if separator != b">" and (opener in b"\\\"'[{" or (quote and separator == b":")):
             if end := self._literal(start, stop, name, quote):
                 return end
             if quote.endswith(b'"'):
                 return start
+        if site["subscript"] and quote:  # code, in which a value without quotes is a variable
+            return start
         if in_a_sentence and rule is SECRET and "pass" not in name.lower() and _PROSE.match(self.text, start, stop):
             return start
-        return self._unquoted(start, stop, rule)
+        return (self._cell if site["next_cell"] else self._unquoted)(start, stop, rule)
 
     def _on_option(self, site: re.Match[bytes], stop: int) -> int:
-        name, start = decode(site["option_key"]), site.end()
+        return self._argument(site.end(), stop, decode(site["option_key"]))
+
+    def _on_idiom(self, site: re.Match[bytes], stop: int) -> int:
+        self.source.require_whole()
+        start = site.end("lead" if site["lead"] else "lead_to_string")
+        self.prose(site.start() + 1, start)
+        return self._argument(start, stop, "password")
+
+    def _argument(self, start: int, stop: int, name: str) -> int:
         end = self.text[start : start + 1] in b"\\\"'" and self._literal(start, stop, name, b"")
         return end or self._unquoted(start, stop, self.scanner.rules.at(name))
+
+    def _on_tag(self, site: re.Match[bytes], stop: int) -> int:
+        """``<input name="password" value="…">``"""
+        self.source.require_whole()
+        at, found = site.start() + 1, dict(markup.attributes(self.source, site.end("tag_name"), stop))
+        rule = self._rule_named(found[name] for name in markup.NAMING if name in found)
+        if not rule or not (value := next((found[name] for name in markup.HOLDING if name in found), None)):
+            return at
+        self.prose(at, value.start)
+        self.visit(value, "", rule, b"")
+        return value.after
 
     def _on_pair(self, site: re.Match[bytes], stop: int) -> int:
         """A header as HTTP libraries list it: ``["Cookie", "…"]``."""
@@ -319,7 +263,13 @@ class Scan:
 
     def _on_heading(self, site: re.Match[bytes], stop: int) -> int:
         self.source.require_whole()
-        grid, at = Grid(self.source, site.start(), stop), site.start() + 1
+        at = site.start() + 1
+        if (row := entry(self.text, site.start(), stop)) and (rule := self.scanner.rules.at(row.label)):
+            if (end := self._cell(row.start, stop, rule)) > row.start:
+                at = end
+            if not row.could_be_header:
+                return at
+        grid = Grid(self.source, site.start(), stop)
         names = [snake_case(heading) for heading in grid.headings]
         of_people = any(map(_PERSONAL.fullmatch, names))
         rules = [self.scanner.rules.at(name) or (NAME if name == "name" and of_people else None) for name in names]
@@ -342,9 +292,13 @@ class Scan:
             self.visit(value, name, self.scanner.rules.at(name), quote)
         return value.after if value else None
 
+    def _cell(self, start: int, stop: int, rule: Rule | None) -> int:
+        """What stands beside a label in a table, unless it describes the secret, as in a manual."""
+        return start if rule is SECRET and _PROSE.match(self.text, start, stop) else self._unquoted(start, stop, rule)
+
     def _unquoted(self, start: int, stop: int, rule: Rule | None) -> int:
         end = rule.unquoted_end(self.text, start, stop) if rule else None
-        if rule is None or end is None:
+        if rule is None or end is None or (_ENTITY.match(self.text, start) and self.decodings < _MAX_DECODING):
             return start
         if self.text.startswith(b"-----BEGIN", start) or (
             rule.label == "secret" and end - start <= LONGEST_JUDGED and _NOT_A_SECRET.fullmatch(self.text, start, end)
@@ -383,7 +337,7 @@ class Scan:
     def _on_think_tag(self, site: re.Match[bytes], stop: int) -> int:
         start = site.end()
         following = self.text.find(site[0], start, stop)
-        closing = self.text.find(b"</%b>" % site["tag"], start, stop if following < 0 else following)
+        closing = self.text.find(b"</%b>" % site["thought"], start, stop if following < 0 else following)
         if closing >= 0 and self.source.end_of_prose(start, closing) == closing:
             end = closing
         else:

@@ -47,37 +47,42 @@ class Scanner:
         self.pseudonyms, self.rules, self.sites = pseudonyms, rules, Sites(rules)
         self._remembered = functools.lru_cache(maxsize=1 << 16)(self._excerpt)
 
-    def text(self, text: bytes, *, whole: bool = True, decodings: int = 0) -> bytes:
-        scan = Scan(self, Source(text, whole=whole), decodings)
+    def text(self, text: bytes, *, decodings: int = 0) -> bytes:
+        scan = Scan(self, Source(text, whole=True), decodings)
         scan.prose(0, len(text))
         return scan.result()
 
-    def excerpt(self, excerpt: bytes) -> bytes | None:
-        """One of `Sites.excerpts` redacted, or None if the result depends on the text around it."""
+    def excerpt(self, excerpt: bytes) -> tuple[bytes | None, int]:
+        """One of `Sites.excerpts` redacted, or None if the result depends on the text around it.
+
+        The number is of the bytes at its end that follow its last site. Another may begin there and reach past it.
+        """
         # Traffic can hold a new address and number in every few spans, so these two skip every step they can.
         if common := _COMMONEST.fullmatch(excerpt):
             email, key, quote, mobile = common.groups(b"")
             if email:
-                return b"<email:%b>" % self.pseudonyms.digest(email)
+                return b"<email:%b>" % self.pseudonyms.digest(email), 0
             if not self.rules.has_own:
-                return b"%b<phone:%b>%b" % (key, self.pseudonyms.digest(b"+86" + mobile), quote)
+                return b"%b<phone:%b>%b" % (key, self.pseudonyms.digest(b"+86" + mobile), quote), 0
         return self._remembered(excerpt) if len(excerpt) < 256 else self._excerpt(excerpt)
 
-    def _excerpt(self, excerpt: bytes) -> bytes | None:
+    def _excerpt(self, excerpt: bytes) -> tuple[bytes | None, int]:
         # Most are a plain field, a plain value or a plain part of a message, which need no scan.
         if part := _PLAIN_REASONING.fullmatch(excerpt):
             if not self.rules.has_own and REASONING.accepts(part[3]):
-                return part[1] + part[2] + b"}"
+                return part[1] + part[2] + b"}", 0
         elif field := _PLAIN_FIELD.fullmatch(excerpt):
             rule = self.rules.at(field[2].decode())
             if rule and rule.action == "pseudonym" and rule.label != "secret" and (new := self.conceal(field[4], rule)):
-                return field[1] + new + field[3]
+                return field[1] + new + field[3], 0
         elif found := values.recognise(excerpt):
-            return self.pseudonyms.make(found.label, found.canonical)
+            return self.pseudonyms.make(found.label, found.canonical), 0
+        scan = Scan(self, Source(excerpt, whole=False), 0)
         try:
-            return self.text(excerpt, whole=False)
+            end = scan.prose(0, len(excerpt))
         except NeedsContext:
-            return None
+            return None, 0
+        return scan.result(), len(excerpt) - end if end else 0
 
     def field(self, name: str, json: bytes) -> bytes:
         """The JSON text of a field's value, redacted. If the field is dropped, that is ``null``."""

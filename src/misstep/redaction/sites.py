@@ -9,10 +9,22 @@ from typing import Any
 
 import re2
 
-from misstep.redaction.fields import PERSON, PERSONAL, Rules, loosely
-from misstep.redaction.grids import LINE_BREAK, SEPARATOR
+from misstep.redaction.fields import HOLDING_KEY, INPUT_WORD, NAMING_KEY, PERSON, PERSONAL, Rules, loosely
+from misstep.redaction.grids import SEPARATOR
+from misstep.redaction.idioms import BEFORE_A_STRING, BEFORE_A_WORD, SECRET_NAME
+from misstep.redaction.markup import ENTITY, HOLDING
 from misstep.redaction.pseudonyms import PSEUDONYM
-from misstep.redaction.syntax import COLOUR, HEX, QUOTE, SPACE, WORD_START, either_spelling
+from misstep.redaction.syntax import (
+    CLOSING_QUOTE,
+    COLOUR,
+    HEX,
+    LINE_BREAK,
+    OPENING_QUOTE,
+    QUOTE,
+    SPACE,
+    WORD_START,
+    either_spelling,
+)
 from misstep.redaction.values import DETECTORS, NUMBER
 
 #: No UTF-8 text holds this byte, and no site runs over it.
@@ -28,26 +40,29 @@ _NEXT = rf",{SPACE}{QUOTE}"
 _CAPITALISED = rf"""{QUOTE}(?:[A-Z][a-z]|[\xc3-\xe9]|\\+u)[^"']*["']"""
 _PROPER_NAME = rf"name{_IS}{_CAPITALISED}"
 _PERSONAL = rf"(?i:{loosely(PERSONAL)}){_IS}"
-_SECRET_NAME = "(?:authorization|cookie|password|token|secret|api[_ -]?key)"
+_NAMES_A_SECRET = rf"(?i:{NAMING_KEY}){_IS}{QUOTE}#?(?i:[\w .-]*{SECRET_NAME}{INPUT_WORD}){QUOTE}"
+_HOLDS = rf"(?i:{HOLDING_KEY}){_IS}"
+_ANOTHER = rf"(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?"
 #: Members whose meaning depends on the object around them, from the first letter of their key.
 _TELLING_MEMBER = "|".join(
     (
         rf"(?:type|role|part_kind){_IS}{QUOTE}(?:{REASONING_TYPE}){QUOTE}",
         rf"thought{_IS}[tT]rue",
         rf"reasoning{_IS}{QUOTE}",
-        rf"{_PROPER_NAME}{_NEXT}(?:\w+{_IS}(?:{_STRING}|\w+){_NEXT})?{_PERSONAL}",
+        rf"{_PROPER_NAME}{_NEXT}{_ANOTHER}{_PERSONAL}",
         rf"{_PERSONAL}{_STRING}{_NEXT}{_PROPER_NAME}",
         rf"family{_IS}{_STRING}{_NEXT}given{_IS}",
         rf"given{_IS}(?:{_STRING}|\[[^\[\]{{}}]*\]){_NEXT}family{_IS}",
         rf"first{_IS}{_CAPITALISED}{_NEXT}(?:middle|last){_IS}",
-        rf"(?:name|key|field|label|selector){_IS}{QUOTE}#?(?i:[\w-]*{_SECRET_NAME}){QUOTE}{_NEXT}(?:value|text){_IS}",
+        rf"{_NAMES_A_SECRET}{_NEXT}{_ANOTHER}{_HOLDS}",
+        rf"{_HOLDS}{_STRING}{_NEXT}{_ANOTHER}{_NAMES_A_SECRET}",
     )
 )
 #: A phone or card number is only taken for a JSON number's meaning under a name like these.
 _NUMBER_KEY = r"(?i:to|from|number|contact|caller|recipient|card|pan|whatsapp)"
 #: The ends of the headings that make a table worth reading. The rules then decide on each of its columns.
 _HEADING = (
-    rf"(?i:{_SECRET_NAME}|passwd|password_hash|pwd|pin|cvv|name|address|street|dob|birth(?:[_ ]?date|day)?|ssn"
+    rf"(?i:{SECRET_NAME}|passwd|password_hash|pwd|pin|cvv|name|address|street|dob|birth(?:[_ ]?date|day)?|ssn"
     r"|passport|phone|mobile|(?:phone|card|passport)[_ ]number)"
 )
 #: Browsers and many libraries encode only the rest: ``hello%20ann@example.com``.
@@ -56,13 +71,25 @@ _IN_A_URL = rf"(?:[\w.+~-]|%{HEX}{{2}})"
 _FLAT = r"[^\[\]{}]"
 _ANY_COLON = f"(?::|{either_spelling('：')})"
 _COLOUR = rf"(?:\x1b|\\+u001[bB]|\\+x1b){COLOUR}"
-#: Between a name and its value, with any Markdown or colours around it, as in ``**Password:** …``.
-_SEPARATOR = (
-    rf"(?:\*\*|`|{_COLOUR})?{SPACE}(?P<sign>{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?)"
-    rf"(?:\*\* )?{SPACE}(?:`|(?:{_COLOUR})*)|>"
+_STYLE = r"</?(?:b|strong|em|code|span)>"
+_SIGN = rf"(?:: ?(?:str|string|String) ?=|:=|{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?)"
+#: The bar of a table, or the mark before a block of YAML.
+_BAR = r"[|>][+-]?(?:[ \t\r\n]|\\+[nrt])+"
+_REST_OF_A_TAG = rf"(?: [\w:-]+={_STRING})*>"
+#: Between a name and its value. Markdown, HTML or colours may stand around the sign, as in ``**Password:** …``.
+_SEPARATOR = "|".join(
+    (
+        rf"(?P<next_cell>:?(?:{_STYLE})?</(?:td|th|dt|key|name)>{SPACE}<(?:td|dd|string|value){_REST_OF_A_TAG})"
+        rf"{SPACE}(?:{_STYLE})?",
+        rf"(?:\*\*|`|(?P<subscript>\])|{_STYLE}|{CLOSING_QUOTE}|{_COLOUR})?{SPACE}(?P<sign>{_SIGN})"
+        rf"(?:\*\* |{_STYLE})?{SPACE}(?:{_BAR})?(?:`|{_STYLE}|(?P<typeset_quote>{OPENING_QUOTE})|(?:{_COLOUR})*)",
+        rf"(?: [Tt]ype={_STRING})?>(?:<!\[CDATA\[)?",
+    )
 )
 #: Web pages and some models keep a number on one line with these spaces and hyphens.
 _UNBREAKING = "(?:{})".format("|".join(rf"{char}|\\+u(?i:{ord(char):04x})" for char in "\u00a0\u202f\u2011"))
+#: After any other character, the quote before it more likely ends a string.
+_STARTS_A_SECRET = r"(?:[\w!#-&(*/<-@^~-]|[\xc2-\xf4][\x80-\xbf]+|\\+u)"
 _WIDE_DIGIT = r"(?:\xef\xbc[\x90-\x99]|\\+u[fF]{2}1\d)"
 
 
@@ -72,7 +99,9 @@ def _kinds(rules: Rules) -> dict[str, str]:
     return {
         "pseudonym": PSEUDONYM.pattern,
         "needless_escape": rf"\\u00(?:2[267bBdDeEfF]|3[\dadAD]|[46]{HEX}|[57][\daAfF])|:\\+/",
-        "think_tag": r"<(?P<tag>think|thinking)>",
+        "think_tag": r"<(?P<thought>think|thinking)>",
+        "tag": rf"<(?P<tag_name>[\w:]+)[^<>]*[ \n](?:{'|'.join(HOLDING)})=",
+        "entity": ENTITY,
         "object": rf"\{{{SPACE}(?P<object_quote>{QUOTE})(?:{_TELLING_MEMBER})",
         "member": rf"(?P<member_quote>{QUOTE})(?:{_TELLING_MEMBER})",
         "person": (
@@ -81,6 +110,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
         ),
         "version": rf"(?i:version)(?:{QUOTE})?[ :=]+(?:{QUOTE})?1\d+\.\d+\.\d+\.\d+",
         **detectors,
+        "idiom": rf"(?P<lead>{BEFORE_A_WORD})[!-~]|(?P<lead_to_string>{BEFORE_A_STRING}){QUOTE}{_STARTS_A_SECRET}",
         "field": (
             rf"(?:(?:{WORD_START}|--)(?P<key>(?:\w+[.-])?\w*(?i:{'|'.join(rules.keys)}))"
             rf"|(?P<chinese_key>{rules.chinese_keys}))"
@@ -88,10 +118,10 @@ def _kinds(rules: Rules) -> dict[str, str]:
         ),
         "pair": (
             rf"(?P<among_pairs>(?:\[|[\])],){SPACE})?[\[(]{SPACE}b?(?P<pair_quote>{QUOTE})"
-            rf"(?P<pair_key>(?i:[\w-]*{_SECRET_NAME})){QUOTE},{SPACE}b?"
+            rf"(?P<pair_key>(?i:[\w-]*{SECRET_NAME})){QUOTE},{SPACE}b?"
         ),
-        "heading": rf"{_HEADING}(?:{SEPARATOR}[A-Za-z]| \|)|{SEPARATOR}(?:\w+ )?\w*{_HEADING}{LINE_BREAK}",
-        "option": r"--(?P<option_key>password|token|api-key|secret)(?: +|$)",
+        "heading": rf"{_HEADING}(?:{SEPARATOR}[!#-&(-Z^-~]|[*`]* +\|)|{SEPARATOR}(?:\w+ )?\w*{_HEADING}{LINE_BREAK}",
+        "option": r"--(?P<option_key>(?:[a-z]+-){0,2}(?:password|token|api-key|secret))(?: +|$)",
         "number": (
             rf"(?:(?P<number_key>{_NUMBER_KEY})?(?P<number_quote>{QUOTE}){_COLON}-?|(?P<listed>[\[,]{SPACE}-?)"
             rf"|(?P<fraction>\d\.)|{WORD_START}|_)(?P<digits>{NUMBER})(?:(?P<decimals>\.\d+)|_|\b)"

@@ -14,6 +14,7 @@ from functools import cached_property
 HEX = "[0-9a-fA-F]"
 QUOTE = r"""\\*["']"""
 SPACE = r"(?:[ \t\r\n]|\\+[nrt])*"
+LINE_BREAK = r"(?:\r?\n|(?:\\+r)?\\+n)"
 ESCAPE = rf"\\(?:u{HEX}{{4}}|[nrtbf])"
 #: A terminal's code for a colour, without the escape character before it.
 COLOUR = r"\[[\d;]*m"
@@ -57,6 +58,10 @@ def either_spelling(words: str) -> str:
     """A pattern for any of the non-ASCII ``words``, with each character as it is or escaped."""
     spelled = ("".join(rf"(?:{char}|\\+u{ord(char):04x})" for char in word) for word in words.split())
     return "(?:" + "|".join(spelled) + ")"
+
+
+#: Quotes as word processors and Chinese keyboards type them.
+OPENING_QUOTE, CLOSING_QUOTE = either_spelling("“ ‘ 「"), either_spelling("” ’ 」")
 
 
 def unescape(raw: bytes) -> bytes:

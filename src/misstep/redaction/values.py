@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
-from misstep.redaction.syntax import ACCENTED, COLOUR, HEX, WORD_START, decode, encode, unescape
+from misstep.redaction.syntax import ACCENTED, COLOUR, HEX, OPENING_QUOTE, QUOTE, WORD_START, decode, encode, unescape
 
 
 class Found(NamedTuple):
@@ -224,10 +224,15 @@ DETECTORS = {
     "url_password": Detector(r"""://[^\s:/@"'\\<]*:""", r"""[^\s/"'\\<]+""", "@", _secret),
     "url_key": Detector(r"[?&](?i:key|sig|[\w-]*signature|code)=", r"[\w%+/=.~-]{16,}", "", _secret),
     "webhook": Detector(r"hooks\.slack\.com/services/|discord\.com/api/webhooks/", r"[\w/-]+", "", _secret),
-    "login_option": Detector(r" (?:-u|--user) [\w.-]+:", r"[A-Za-z][\w!#%*+.=@^~-]*", "", _spoken_password),
+    "login_option": Detector(
+        rf" (?:-u|--user) (?:{QUOTE})?[\w.-]+:", r"[A-Za-z][\w!#%*+.=@^~-]*", "", _spoken_password
+    ),
     "bearer": Detector(rf"{WORD_START}(?i:bearer) +", _TOKEN, "", _bearer_token),
     "spoken_password": Detector(
-        r"(?i:pass(?:word|code|phrase)|api key) (?:is|was):? +", r"[!#-&(-;=?-\[\]-~]+", "", _spoken_password
+        rf"(?i:pass(?:word|code|phrase)|api key)(?: for [\w.-]+)? (?:is|was):? +(?:{OPENING_QUOTE})?",
+        r"[!#-&(-;=?-\[\]-~]+",
+        "",
+        _spoken_password,
     ),
     "email": Detector(rf"(?:{WORD_START})??", _EMAIL, "", _email),
     "api_key": Detector(_START, _API_KEY, "", _api_key),
