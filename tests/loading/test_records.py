@@ -8,7 +8,7 @@ import pytest
 
 import misstep
 from misstep import conventions
-from misstep.loading import grouping, pieces, staging
+from misstep.loading import cores, grouping, pieces, staging
 from misstep.readers import framing
 from tests.builders import every_byte, lines, run, runs, span, tables, tool
 
@@ -147,3 +147,48 @@ def test_every_record_of_a_damaged_file_is_accounted_for(tmp_path, samples, seed
     bench = misstep.load(tmp_path / "t.jsonl")
     assert bench.loaded.records + bench.loaded.rejected == len(text)
     assert 0 < bench.rows("select count(distinct line) from rejects")[0][0] == bench.loaded.rejected <= 50
+
+
+def _chats():
+    """The same ids and conversations keep coming round, so that only the earlier records tell what a later one is."""
+    said = [{"role": "user", "content": "Hello " * 30}, {"role": "assistant", "content": "Hi"}]
+    records = [{"id": f"task-{n % 3}", "messages": said, "score": n % 2} for n in range(90)]
+    for record in records[7::20]:  # these take the slow way in
+        record |= {"id": "odd", "temperature": float("nan")}
+    return lines(records)
+
+
+def _resent():
+    """Later records overrule earlier ones, and spans with equal times keep their order."""
+    return lines([span("a", f"s{n % 70}", start=0, name=f"sent {n}") for n in range(200)] + runs(10))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(_resent() + b"{broken\n" + lines(runs(15)), 0),
+        gzip.compress(_resent(), 0)[:-900],
+        b"[" + _resent().strip().replace(b"\n", b",\n") + b', {"cut": ',
+        _chats() + b"{broken\n" + _chats(),
+    ],
+    ids=["gzip", "damaged gzip", "array", "chat logs"],
+)
+@pytest.mark.parametrize("takers", [2, 3])
+def test_taking_turns_at_a_file_changes_nothing(tmp_path, monkeypatch, request, content, takers):
+    def loaded(store):
+        bench = misstep.load(tmp_path / "t", tmp_path / store)
+        return tables(bench), bench.rows("from rejects order by line"), bench.loaded.records, bench.loaded.formats
+
+    def counted(*arguments):
+        shares.extend(piece.taker for piece in arguments[0])
+        return stage(*arguments)
+
+    (tmp_path / "t").write_bytes(content)
+    alone, shares, stage = loaded("alone"), [], staging.stage
+    request.getfixturevalue("small_units")
+    monkeypatch.setattr(cores.loky, "cpu_count", lambda: takers)
+    monkeypatch.setattr(staging, "stage", counted)
+    assert loaded("in turns") == alone
+    assert sorted(shares) == list(range(takers))
+    assert len(alone[1]) >= 1
+    assert misstep.load(tmp_path / "t", tmp_path / "in turns").loaded.unchanged == 1

@@ -1,6 +1,7 @@
 """Before stage 1: sources are cut into pieces, and pieces gathered into units of work of about equal size."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,68 +12,99 @@ import pyarrow as pa
 from misstep import engine, readers
 from misstep.loading import reading
 from misstep.loading.sources import Source, shown
-from misstep.readers.containers import Container, Unreadable
-from misstep.readers.framing import BLOCK_BYTES
+from misstep.readers.containers import Container, Unreadable, until_damage
+from misstep.readers.framing import BLOCK_BYTES, Block
 from misstep.readers.raw import Reader
 from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.tables import TEXT
 
 _FILES_PER_UNIT = 2000
+#: Each worker that takes turns at a file unpacks all of it, which soon outweighs its part of the rest.
+_MOST_TAKERS = 8
 
 
 class Piece(NamedTuple):
-    """The lines of a file that start in ``start:end``, all of any other file, or a table in memory."""
+    """The lines of a file that start in ``start:end``, all of any other file, or a table in memory.
+
+    A file that can only be read from its start may have several ``takers``. Each goes through all of it, and works on
+    the records of its own turns.
+    """
 
     name: str  # as shown in source_file
     content: Path | pa.Table
     start: int
     end: int
+    size: int  # about how many bytes of JSON that is
+    takers: int = 1
+    taker: int = 0
 
-    @property
-    def size(self) -> int:
-        return self.end - self.start
 
-
-def cut(sources: Sequence[Source], settings: Settings, redactor: Redactor) -> list[Piece]:
+def cut(sources: Sequence[Source], settings: Settings, redactor: Redactor, workers: int) -> list[Piece]:
     """What is unread in ``sources``, under their redacted names."""
     names = redactor.texts(pa.array([shown(source.path) for source in sources], TEXT)).to_pylist() if sources else []
-    return [piece for source, name in zip(sources, names, strict=True) for piece in _pieces(source, name, settings)]
+    each_worker = max(sum(source.unpacked_bytes for source in sources) / workers, 1)
+    return [
+        piece
+        for source, name in zip(sources, names, strict=True)
+        for piece in _pieces(source, name, settings, each_worker)
+    ]
 
 
-def _pieces(source: Source, name: str, settings: Settings) -> list[Piece]:
-    """A large file of lines is cut at line breaks, so that several workers can read it."""
-    start, size = source.mark.whole_bytes, source.mark.size
-    cuts, count = [start], round(source.unread_bytes / BLOCK_BYTES)
-    if count > 1 and _can_cut(source.path, settings):
-        with source.path.open("rb") as file:
-            for number in range(1, count):
-                if (aim := start + source.unread_bytes * number // count) > cuts[-1]:
-                    file.seek(aim)
-                    while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
-                        pass
-                    cuts.append(file.tell())
-    ranges = itertools.pairwise([*(at for at in cuts if at < size or at == start), size])
-    return [Piece(name, source.path, begin, end) for begin, end in ranges]
-
-
-def _can_cut(path: Path, settings: Settings) -> bool:
+def _pieces(source: Source, name: str, settings: Settings, each_worker: float) -> list[Piece]:
+    """A large file is shared out: at line breaks if it can be, and else by turns, if it would keep others waiting."""
+    whole = Piece(name, source.path, source.mark.whole_bytes, source.mark.size, source.unpacked_bytes)
+    if (count := round(whole.size / BLOCK_BYTES)) < 2:
+        return [whole]
     try:
-        container = Container.of(path)
+        container = Container.of(source.path)
     except (Unreadable, OSError):
-        return False
-    reader = first_reader(container, readers.available(settings), engine.scratch()) if container.divisible else None
-    return reader is not None and reader.starts_anywhere
+        return [whole]
+    takers = min(math.ceil(whole.size / each_worker - 0.25), count, _MOST_TAKERS)
+    if not container.divisible and takers < 2:
+        return [whole]
+    reader = first_reader(container, readers.available(settings), engine.scratch())
+    if reader is None or reader.whole_file:
+        return [whole]
+    if container.divisible and reader.starts_anywhere:
+        ranges = itertools.pairwise([*_line_starts(source.path, whole.start, whole.end, count), whole.end])
+        return [whole._replace(start=start, end=end, size=end - start) for start, end in ranges]
+    return [whole._replace(takers=takers, taker=taker) for taker in range(takers)] if takers > 1 else [whole]
+
+
+def _line_starts(path: Path, start: int, end: int, count: int) -> list[int]:
+    """About ``count`` of them, evenly spread from ``start`` on."""
+    cuts = [start]
+    with path.open("rb") as file:
+        for number in range(1, count):
+            if (aim := start + (end - start) * number // count) > cuts[-1]:
+                file.seek(aim)
+                while (rest := file.readline(1 << 20)) and not rest.endswith(b"\n"):
+                    pass
+                cuts.append(file.tell())
+    return [at for at in cuts if at < end]
 
 
 def first_reader(container: Container, available: list[Reader], con: duckdb.DuckDBPyConnection) -> Reader | None:
     """The reader of the file's beginning, which is also that of its later pieces."""
-    texts = (reading.usable(block).texts for block in container.blocks(con, end=1 << 20))
-    return next(filter(None, (reading.reader_for(some, available) for some in texts)), None)
+    blocks = itertools.islice(until_damage(container.blocks(con, end=1 << 20)), reading.BLOCKS_TO_TRY)
+    return next(filter(None, (reading.reader_for(reading.usable(block).texts, available) for block in blocks)), None)
+
+
+def turns(blocks: Iterable[Block]) -> Iterator[tuple[int, Block]]:
+    """Each block with the number of its turn, which is the same for every taker."""
+    turn = size = 0
+    for block in blocks:
+        yield turn, block
+        if (size := size + block.texts.nbytes) > 0.9 * BLOCK_BYTES:
+            turn, size = turn + 1, 0
 
 
 def units(all_pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
-    """Pieces gathered into units of work, so that many small files cost little more than one large one."""
+    """Pieces gathered into units of work, so that many small files cost little more than one large one.
+
+    A piece that has several takers is large enough to be a unit by itself.
+    """
     unit: list[Piece] = []
     size = 0
     for piece in all_pieces:

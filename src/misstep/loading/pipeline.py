@@ -50,15 +50,15 @@ def load(
         commit.use_key(redactor.fingerprint)
         ledger = Ledger(commit, summary)
         unread = ledger.unread(files, redactor)
-        pool.expect([source.unread_bytes for source in unread])
-        pieces = cut(unread, settings, redactor)
-        pieces += [Piece(f"table {number}", table, 0, table.nbytes) for number, table in enumerate(tables, 1)]
-        calls = [(unit, commit.work / f"staged.{n}", settings, redactor) for n, unit in enumerate(units(pieces))]
+        pool.expect([source.unpacked_bytes for source in unread])
+        pieces = cut(unread, settings, redactor, pool.count)
+        pieces += [Piece(f"table {n}", table, 0, table.nbytes, table.nbytes) for n, table in enumerate(tables, 1)]
+        calls = [(unit, n, commit.work, settings, redactor) for n, unit in enumerate(units(pieces))]
         staged = pool.run("Reading", 55, staging.stage, calls)
         ledger.record(zip(pieces, (report for result in staged for report in result.reports), strict=True))
 
         counts = sum((result.counts for result in staged), Counter[str]())
-        batches = [batch for result in staged for batch in result.batches]
+        batches = sorted((batch for result in staged for batch in result.batches), key=lambda batch: batch.place)
         if not counts["spans"] and not summary.unchanged and not (summary.formats and commit.manifest.segments):
             raise LoadError(_nothing_usable(summary, ledger.advice))
         spans_before, runs_before = _stored(commit, "spans"), _stored(commit, "runs")

@@ -16,8 +16,8 @@ from misstep.readers.framing import Block
 from misstep.readers.raw import RECORDS, Raw, Reader
 from misstep.tables import TEXT
 
-#: How many records may be damaged or foreign before a file is taken not to hold traces.
-_TRIES = 1000
+#: How many records, and blocks of them, may be damaged or foreign before a file is taken not to hold traces.
+_TRIES, BLOCKS_TO_TRY = 1000, 4
 #: Python's own lenient reading: NaN becomes null, and control characters and lone surrogates pass.
 _LENIENT = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from misstep.errors import LoadError
+from misstep.readers.containers import unpacked_size
 from misstep.store import Store
 from misstep.tables import COUNT, TEXT
 
@@ -44,10 +45,7 @@ class Source(NamedTuple):
 
     path: Path
     mark: Mark
-
-    @property
-    def unread_bytes(self) -> int:
-        return self.mark.size - self.mark.whole_bytes
+    unpacked_bytes: int  # roughly, of what is new
 
 
 def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -99,7 +97,7 @@ def with_news(path: Path, marks: dict[str, Mark]) -> Source | None:
         with path.open("rb") as file:
             if digest(file, then.whole_bytes) == then.digest:
                 now = then._replace(size=now.size, modified_ns=now.modified_ns)
-    return Source(path, now)
+    return Source(path, now, unpacked_size(path, now.size - now.whole_bytes))
 
 
 def digest(file: BinaryIO, end: int) -> str:

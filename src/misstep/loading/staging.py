@@ -3,7 +3,8 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -16,10 +17,10 @@ import pyarrow.compute as pc
 from misstep import conventions, engine, readers
 from misstep.arrays import among, conform, with_columns
 from misstep.loading import reading
-from misstep.loading.pieces import Piece, first_reader
+from misstep.loading.pieces import Piece, first_reader, turns
 from misstep.loading.sources import digest
 from misstep.readers import members
-from misstep.readers.containers import Container, Unreadable, table_blocks
+from misstep.readers.containers import Container, Unreadable, table_blocks, until_damage
 from misstep.readers.framing import BLOCK_BYTES, Block
 from misstep.readers.native import UNREAD_TIME
 from misstep.readers.raw import Raw, Reader
@@ -27,6 +28,8 @@ from misstep.redaction import Redactor
 from misstep.settings import Settings
 from misstep.tables import COUNT, EVENTS, STORED_SPANS, TEXT
 
+#: What a record that nobody foresaw can make a stage raise.
+_MISHAPS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, duckdb.Error)
 #: Halving stops after this many failures in one unit of work, since they are then no accident of a few records.
 _MAX_MISHAPS = 500
 
@@ -54,6 +57,7 @@ class Batch(NamedTuple):
     events: Path
     runs: pa.Table  # RUN_SIZES
     has_lone_model_call: bool
+    place: tuple[int, int] = (0, 0)  # sorts batches as their records stand in the sources
 
 
 @dataclass
@@ -63,12 +67,12 @@ class Staged:
     counts: Counter[str] = field(default_factory=Counter)  # records, bookkeeping, spans, unread_times
 
 
-def stage(unit: list[Piece], prefix: Path, settings: Settings, redactor: Redactor) -> Staged:
-    """Do one unit of work. Its files' names start with ``prefix``, so doing it twice does no harm."""
+def stage(unit: list[Piece], number: int, work: Path, settings: Settings, redactor: Redactor) -> Staged:
+    """Do one unit of work. Its files are named after its ``number``, so doing it twice does no harm."""
     with engine.scratch() as con:
-        stager = _Stager(unit, prefix, settings, redactor, con)
-        for number in range(len(unit)):
-            stager.take(number)
+        stager = _Stager(unit, number, work, settings, redactor, con)
+        for place in range(len(unit)):
+            stager.take(place)
         stager.flush()
         return stager.staged
 
@@ -79,12 +83,15 @@ class _Stager:
     def __init__(
         self,
         unit: list[Piece],
-        prefix: Path,
+        number: int,
+        work: Path,
         settings: Settings,
         redactor: Redactor,
         con: duckdb.DuckDBPyConnection,
     ) -> None:
-        self.unit, self.prefix, self.settings, self.redactor, self.con = unit, prefix, settings, redactor, con
+        self.unit, self.settings, self.redactor, self.con = unit, settings, redactor, con
+        self.prefix = work / f"staged.{number}"
+        self.place = number - unit[0].taker, 0  # the takers of one file have consecutive units
         self.readers = readers.available(settings)
         self.staged = Staged([PieceReport() for _ in unit])
         self.reader: Reader | None = None
@@ -99,13 +106,16 @@ class _Stager:
             return
         try:
             container = Container.of(piece.content)
-            known = first_reader(container, self.readers, self.con) if piece.start else None
-            blocks = _until_damage(container.blocks(self.con, piece.start, piece.end))
+            known = first_reader(container, self.readers, self.con) if piece.start or piece.takers > 1 else None
+            blocks = until_damage(container.blocks(self.con, piece.start, piece.end))
         except Unreadable as reason:
             report.skipped = str(reason)
         except OSError as error:
             report.skipped = f"it cannot be read ({error.strerror or 'damaged'})"
         else:
+            if piece.takers > 1:
+                self._take_turns(blocks, known)
+                return
             reader = self._gather(number, blocks, known)
             if reader and container.divisible and reader.starts_anywhere:
                 report.whole_bytes += piece.start or container.first_byte
@@ -113,6 +123,28 @@ class _Stager:
                     report.digest = digest(file, report.whole_bytes)
             else:
                 report.whole_bytes = 0
+
+    def _take_turns(self, blocks: Iterator[Block], reader: Reader | None) -> None:
+        (piece,), (report,) = self.unit, self.staged.reports
+        if reader is None:
+            report.skipped = "it changed while it was being read"
+            return
+        for turn, numbered in itertools.groupby(turns(blocks), key=lambda pair: pair[0]):
+            its_blocks = (block for _, block in numbered)
+            if turn % piece.takers == piece.taker:
+                self.place = self.place[0], turn
+                self._gather(0, its_blocks, reader)
+                self.flush()
+            elif reader.remembers:
+                for block in map(reading.usable, its_blocks):
+                    self._skim(block, reader)
+        report.format, report.whole_bytes, report.whole_lines = reader.name, 0, 0
+
+    def _skim(self, block: Block, reader: Reader) -> None:
+        """Let ``reader`` see another taker's records. What is wrong with them is for that one to report."""
+        records = self._records([block.texts], np.zeros(len(block.lines), int), block.lines)
+        with suppress(*_MISHAPS):
+            reading.read(records, reader._replace(read=reader.skim or reader.read), self.readers, self.con)
 
     def _gather(self, number: int, blocks: Iterator[Block], reader: Reader | None) -> Reader | None:
         report = self.staged.reports[number]
@@ -123,7 +155,7 @@ class _Stager:
             report.whole_lines += block.whole_lines
             held.append((number, block.texts, block.lines))
             reader = reader or reading.reader_for(block.texts, self.readers)
-            if reader is None and len(held) > 3:
+            if reader is None and len(held) >= reading.BLOCKS_TO_TRY:
                 break
             if reader is None:
                 continue
@@ -154,11 +186,7 @@ class _Stager:
             return
         numbers, texts, line_lists = zip(*waiting, strict=True)
         owners, lines = np.repeat(numbers, [len(some) for some in line_lists]), np.concatenate(line_lists)
-        names = pa.array([piece.name for piece in self.unit], TEXT).take(owners)
-        # Thousands of tiny chunks would each pay DuckDB's cost per chunk.
-        text = pa.chunked_array(texts) if len(texts) < 8 else pa.concat_arrays(texts)
-        records = pa.table({"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text})
-
+        records = self._records(texts, owners, lines)
         raw = self._cleaned(records)
         for record, reason in raw.rejects.items():
             self.staged.reports[owners[record]].rejects.append((int(lines[record]), self.redactor.text(reason)))
@@ -170,7 +198,13 @@ class _Stager:
             unread_times=int(among(members.entries(spans["attributes"])[1], [UNREAD_TIME]).sum()),
         )
         if len(spans) or len(events):
-            self._write(_storable_spans(spans, names), self._storable_events(events))
+            self._write(_storable_spans(spans, records["source_file"]), self._storable_events(events))
+
+    def _records(self, texts: Sequence[pa.Array], owners: np.ndarray, lines: np.ndarray) -> pa.Table:
+        names = pa.array([piece.name for piece in self.unit], TEXT).take(owners)
+        # Thousands of tiny chunks would each pay DuckDB's cost per chunk.
+        text = pa.chunked_array(texts) if len(texts) < 8 else pa.concat_arrays(texts)
+        return pa.table({"record": np.arange(len(lines)), "source_file": names, "line": lines, "text": text})
 
     def _cleaned(self, records: pa.Table) -> Raw:
         """``records`` read, normalised and redacted. One that makes a stage fail is found by halving, and rejected."""
@@ -179,7 +213,7 @@ class _Stager:
             raw = reading.read(records, self.reader, self.readers, self.con)
             spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
             return Raw(spans, events, raw.rejects, raw.bookkeeping)
-        except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError, duckdb.Error) as error:
+        except _MISHAPS as error:
             # The error's own message may quote the record, so only its class is passed on.
             reason = f"could not be read as {self.reader.name} ({type(error).__name__})"
         self.mishaps += 1
@@ -204,22 +238,10 @@ class _Stager:
             with pa.ipc.new_file(os.fspath(paths[-1]), rows.schema) as writer:
                 writer.write_table(rows)
         lone = pc.any(pc.and_(pc.equal(spans["kind"], "model"), spans["parent_id"].is_null())).as_py()
-        self.staged.batches.append(Batch(paths[0], paths[1], run_sizes(spans, events), bool(lone)))
+        self.staged.batches.append(Batch(paths[0], paths[1], run_sizes(spans, events), bool(lone), self.place))
 
 
-def _until_damage(blocks: Iterator[Block]) -> Iterator[Block]:
-    """A file that breaks off, such as a truncated archive, keeps what came before the break."""
-    line = 1
-    try:
-        for block in blocks:
-            yield block
-            line = int(block.lines[-1]) + 1 if len(block.lines) else line
-    except Exception as error:  # each decompressor and binary format has errors of its own
-        reason = f"the file is damaged or cut short from here on ({type(error).__name__})"
-        yield Block(pa.nulls(0, pa.binary()), np.zeros(0, np.int64), ((line, reason),))
-
-
-def _storable_spans(spans: pa.Table, source_files: pa.Array) -> pa.Table:
+def _storable_spans(spans: pa.Table, source_files: pa.ChunkedArray) -> pa.Table:
     duration = spans["duration_ms"]
     spans = with_columns(
         spans,

@@ -26,6 +26,9 @@ _HEAD_BYTES = 256 << 10
 _ROWS_PER_BLOCK = 4096
 _READY_MADE = "misstep.record"  # a table with only this column holds JSON texts already
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_PARQUET = b"PAR1"
+#: Traces compress five to fifty times.
+_PACKING = 8
 
 
 class Unreadable(Exception):
@@ -66,7 +69,7 @@ class Container(NamedTuple):
                 raise Unreadable(f"it cannot be read as {compression}: it is damaged or cut short")
         if not head.strip():
             raise Unreadable("it is empty")
-        if head.startswith(b"PAR1") and not compression:
+        if head.startswith(_PARQUET) and not compression:
             return cls(path, None, "utf-8", None)
         for binary in _BINARY_FORMATS:
             if binary.sniff(head):
@@ -123,6 +126,14 @@ class Container(NamedTuple):
                     raise content.error
 
 
+def unpacked_size(path: Path, size: int) -> int:
+    """About how much JSON a file of ``size`` bytes holds. A small file is not worth opening for that."""
+    if size < _HEAD_BYTES // _PACKING:
+        return size
+    with path.open("rb", buffering=0) as file:
+        return size * _PACKING if file.read(4).startswith((*_COMPRESSIONS, _PARQUET)) else size
+
+
 class _UntilError(io.RawIOBase):
     """A stream that ends where another one fails, so that what came before the damage is not lost with it."""
 
@@ -139,6 +150,18 @@ class _UntilError(io.RawIOBase):
         except (OSError, UnicodeError) as error:
             self.error = error
             return 0
+
+
+def until_damage(blocks: Iterator[Block]) -> Iterator[Block]:
+    """A file that breaks off, such as a truncated archive, keeps what came before the break."""
+    line = 1
+    try:
+        for block in blocks:
+            yield block
+            line = int(block.lines[-1]) + 1 if len(block.lines) else line
+    except Exception as error:  # each decompressor and binary format has errors of its own
+        reason = f"the file is damaged or cut short from here on ({type(error).__name__})"
+        yield Block(pa.nulls(0, pa.binary()), np.zeros(0, np.int64), ((line, reason),))
 
 
 def as_table(frame: Any) -> pa.Table:

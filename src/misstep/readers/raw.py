@@ -59,12 +59,14 @@ class Reader(NamedTuple):
     read: Callable[[pa.Table, duckdb.DuckDBPyConnection], Raw]
     #: Records only make sense together, so a batch never holds part of a file. It may hold several files.
     whole_file: bool = False
-    #: The reader remembers earlier records, so one worker gives it a file's batches in order, from the start.
+    #: The reader remembers earlier records, so it is given a file's batches in order, from the start.
     remembers: bool = False
+    #: A quicker ``read`` for batches that need only be remembered, since another worker stores them.
+    skim: Callable[[pa.Table, duckdb.DuckDBPyConnection], Raw] | None = None
 
     @property
     def starts_anywhere(self) -> bool:
-        """Whether a file may be shared out between workers, and only its growth be read the next time."""
+        """Whether a file may be cut at any line, and only its growth be read the next time."""
         return not (self.whole_file or self.remembers)
 
 

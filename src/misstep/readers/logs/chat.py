@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -40,17 +40,30 @@ def _log(record: dict[str, Any]) -> tuple[str, list[Any]] | None:
     return None
 
 
-def _conversation(record: dict[str, Any], rows: Rows, names: TraceIds) -> None:
+class _Conversation(NamedTuple):
+    trace_id: str
+    messages: list[Any]
+    system: Any
+    #: Its other fields, together with its metadata.
+    facts: dict[str, Any]
+
+
+def _identified(record: dict[str, Any], names: TraceIds) -> _Conversation:
     key, messages = _log(record) or ("", [])
     metadata = decode_mapping(first(record, ("metadata", "meta")))
     facts = {name: value for name, value in (metadata | record).items() if name not in (key, "metadata", "meta")}
-    system = read_messages(facts.pop("system", None) or facts.pop("system_prompt", None), "system")
+    system = facts.pop("system", None) or facts.pop("system_prompt", None)
+    return _Conversation(names(_ungraded(record), messages, facts), messages, system, facts)
+
+
+def _add(conversation: _Conversation, rows: Rows) -> None:
+    trace_id, messages, system, facts = conversation
     totals, error = usage(first({name: facts.pop(name, None) for name in USAGES}, USAGES)), facts.pop("error", None)
     run = Transcript(
         rows,
-        names(_ungraded(record), messages, facts),
+        trace_id,
         name="conversation",
-        input="\n".join(message.text for message in system) or None,
+        input="\n".join(message.text for message in read_messages(system, "system")) or None,
         run_session_id=first(facts, SESSIONS),
         run_stop_reason=first(facts, _STOP_REASONS),
         attributes=facts,
@@ -123,11 +136,15 @@ def reader(adapt: Callable[[dict[str, Any]], dict[str, Any]] = lambda record: re
     ``adapt`` gives a record with unusual field names the usual ones.
     """
     names: dict[str, TraceIds] = defaultdict(TraceIds)
-    return record_by_record(
-        "chat log",
-        lambda record: _log(adapt(record)) is not None,
-        lambda record, rows: _conversation(adapt(record), rows, names[rows.source_file]),
-    )._replace(remembers=True)
+
+    def that_calls(add: Callable[[_Conversation, Rows], None]) -> Reader:
+        return record_by_record(
+            "chat log",
+            lambda record: _log(adapt(record)) is not None,
+            lambda record, rows: add(_identified(adapt(record), names[rows.source_file]), rows),
+        )
+
+    return that_calls(_add)._replace(remembers=True, skim=that_calls(lambda conversation, rows: None).read)
 
 
 def _is_lone_message(record: dict[str, Any]) -> bool:
