@@ -23,7 +23,7 @@ CUT_SHORT = "the file ends in the middle of this record; it loads once it is com
 _WINDOW = 256 << 10  # small enough to be searched within the CPU's cache
 
 Layout = Literal["lines", "array", "objects"]
-_NEWLINE, _QUOTE, _OPEN, _CLOSE = b'\n"{}'
+_NEWLINE, _QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'\n"\\{}'
 
 
 class Block(NamedTuple):
@@ -158,9 +158,11 @@ def _is_too_deep(text: pa.Buffer) -> bool:
 
 def _scan(data: bytes, level: int, depth: int, in_string: bool) -> tuple[list[int], list[int], np.ndarray, int, bool]:
     """Where records start and end, where lines break, and the state after ``data``."""
-    octets = np.frombuffer(data.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
+    octets = np.frombuffer(data.replace(b"\\\\", b"__"), np.uint8)
+    is_quote = octets == _QUOTE
+    is_quote[1:] &= octets[:-1] != _BACKSLASH
     folded = octets | 0x20  # makes [ and ] into { and }
-    places = np.flatnonzero((octets == _QUOTE) | (octets == _NEWLINE) | (folded == _OPEN) | (folded == _CLOSE))
+    places = np.flatnonzero(is_quote | (octets == _NEWLINE) | (folded == _OPEN) | (folded == _CLOSE))
     if not len(places):
         return [], [], places, depth, in_string
     marks = octets[places]
