@@ -57,3 +57,15 @@ def test_an_answer_that_degenerates_into_one_character(tmp_path):
     with within(10):
         bench = load(tmp_path, run("a", ASK, LOOK, LEND, answer, PASS), run("b", ASK, LOOK, LEND, answer, FAIL))
     assert causes(bench) == {"b": ("s5", "eval", "verdict_contradicted")}
+
+
+def test_an_answer_with_thousands_of_figures_and_sources(tmp_path):
+    reading = [call("read_page", {"page": page}, {"words": 100_000 + page}) for page in range(6000)]
+
+    def answering(trace_id, first, grade):
+        said = " ".join(f"{first + page} [kb-{page}]" for page in range(6000))
+        return run(trace_id, ASK, *reading, model(said), grade)
+
+    with within(15):
+        bench = load(tmp_path, answering("a", 100_000, PASS), answering("b", 200_000, FAIL))
+    assert causes(bench)["b"][:2] == ("s6002", "policy")

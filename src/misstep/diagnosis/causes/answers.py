@@ -11,6 +11,9 @@ from misstep.diagnosis.runs import Run, Utterance
 from misstep.diagnosis.vocabulary import asks, declines
 
 _QUANTITY = re.compile(r"\d{1,7}(\.\d+)?")
+_GROUPED = re.compile(r"(?<![\w.])\d++(?:,\d++)++(?:\.\d++)?")
+#: Each figure in an answer is sought in all of the run, so only so many are.
+_MOST_FACTS = 200
 
 
 def unsaid(run: Run) -> list[str]:
@@ -76,8 +79,10 @@ def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
     is_single = not run.is_conversation
     if standard.sort == SAME_TASK and (is_single or standard.support > 1):
         # With one passing run to go by, a figure counts only if this run saw it too: it may be a receipt number.
-        common = {fact for fact in set.intersection(*usual) if standard.support > 1 or _was_seen(run, fact)}
-        if (lacking := sorted(common - stated)) and (wrong := _unseen(run)):
+        lacking = sorted(set.intersection(*usual) - stated)
+        if standard.support <= 1:
+            lacking = _sought(run, lacking, seen=True)
+        if lacking and (wrong := _unseen(run)):
             evidence = f"The answer says {wrong[0]}; it is {lacking[0]} in {wording.PASSING}."
             yield Suspect(reply.position, "wrong_answer", evidence, 0.8 if is_single else 0.4)
         elif lacking and standard.support > 1:
@@ -91,16 +96,15 @@ def departures(run: Run, standard: Standard) -> Iterator[Suspect]:
 
 def _unseen(run: Run) -> list[str]:
     stated = values.facts(run.answer.text) if run.answer else ()
-    return [fact for fact in stated if len(fact) > 1 and not _was_seen(run, fact)]
+    return _sought(run, [fact for fact in stated if len(fact) > 1], seen=False)
 
 
-def _was_seen(run: Run, fact: str) -> bool:
-    texts = (
-        text for step in run.steps if step.kind != "eval" for text in (step.input, step.kind != "model" and step.output)
-    )
-    return any(fact in text.lower() or _has_grouped(text, fact) for text in texts if text)
-
-
-def _has_grouped(text: str, number: str) -> bool:
-    """Whether a text states a number with commas between its thousands."""
-    return len(number) > 3 and number in text.replace(",", "") and number in values.facts(text)
+def _sought(run: Run, facts: list[str], *, seen: bool) -> list[str]:
+    """Those of ``facts`` that stand in something that the run was given, or those that do not."""
+    if not facts:
+        return []
+    steps = [step for step in run.steps if step.kind != "eval"]
+    given = [step.input for step in steps] + [step.output for step in steps if step.kind != "model"]
+    text = "\n".join(filter(None, given)).lower()
+    grouped = {values.canonical(number.replace(",", "")) for number in _GROUPED.findall(text)}
+    return [fact for fact in facts[:_MOST_FACTS] if (fact in text or fact in grouped) == seen]

@@ -26,13 +26,14 @@ claims as (
 failed_changes as (
     select run from noticed join calls using (row) where fatal and role in ('write', 'message')
 ),
+-- Each is sought in all of the run, so only so many are.
 citations as (
-    select run, row, unnest(list_distinct(regexp_extract_all(
+    select run, row, unnest(list_sort(list_distinct(regexp_extract_all(
         output,
         '(?i)(?:\[|\b(?:sources?|see|per|according to|cites?):? )'
         '([a-z]+[-_:#/][\w./#-]*\d\w*|https?://[\w./#?=&%-]+\w)',
         1
-    ))) as source
+    )))[:100]) as source
     from answers
     where regexp_matches(output, '\[[a-zA-Z]+[-_:#/]|(?i:sources?:?|see|per|according to|cites?) (?:[a-zA-Z]+[-_:#/])')
 ),

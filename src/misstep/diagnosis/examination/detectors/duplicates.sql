@@ -34,15 +34,24 @@ judged as (
         turn is not distinct from earlier.turn and coalesce(tool_call_id = earlier.id, earlier.failed) as same_decision,
         earlier.accepted or not earlier.failed as first_landed,
         -- Such a tool replaces what was there, so its own later call can undo it.
-        regexp_matches(tool, '(^|[^a-zA-Z])(?i:set|update|change|modify|edit|write|put)($|[^a-z])') as overwrites,
-        subject(input) as subject
+        regexp_matches(tool, '(^|[^a-zA-Z])(?i:set|update|change|modify|edit|write|put)($|[^a-z])') as overwrites
     from pairs
     where earlier is not null and (accepted or not failed) and not absorbed
 ),
-changes as (
-    select run, row, tool, subject(input) as subject
-    from calls semi join judged using (run)
-    where role in ('write', 'unknown') and not failed
+-- For each call: how many changes other tools had made by then, and the tool's own last change to the same thing.
+history as materialized (
+    select
+        row,
+        sum(changes::int) over (partition by run order by row)
+            - sum(changes::int) over (partition by run, tool order by row) as by_others,
+        max(if(changes and input is not null, row, null)) over (
+            partition by run, tool, subject(input) order by row rows between unbounded preceding and 1 preceding
+        ) as last_alike
+    from (
+        select run, row, tool, input, role in ('write', 'unknown') and not failed as changes
+        from calls semi join judged using (run)
+        where role <> 'read'
+    )
 )
 select
     row,
@@ -65,15 +74,13 @@ select
     accepted and earlier.accepted as fatal,
     first_landed as lasting
 from judged
+join history using (row)
+join (select row as earlier_row, by_others as by_others_earlier from history) on earlier_row = earlier.row
 where case
     -- A service that honours a key does not accept again, and repeats its first answer.
     when same_key then (accepted and earlier.accepted) or (not earlier.failed and result <> earlier.result)
     when not first_landed then key <> earlier.key
     when accepted and earlier.accepted then true
     -- Setting something back, after another change to it, is no repeat.
-    else not exists (
-        from changes as other
-        where other.run = judged.run and other.row > earlier.row and other.row < judged.row
-            and (other.tool <> judged.tool or (overwrites and other.subject = judged.subject))
-    )
+    else by_others = by_others_earlier and (overwrites and last_alike > earlier.row) is not true
 end
