@@ -5,13 +5,13 @@ import pyarrow.compute as pc
 
 from misstep.arrays import whole
 from misstep.errors import StoreError
+from misstep.loading.batches import write_batch
 from misstep.loading.concluding import OVERRIDES
 from misstep.loading.pipeline import rebuild, writing
-from misstep.loading.staging import Batch, run_sizes
 from misstep.loading.workers import workers
 from misstep.settings import Settings
 from misstep.store import Store, labels
-from misstep.store.folder import read_parquet, write_parquet
+from misstep.store.folder import read_parquet
 
 
 def export(source: Store, runs: pa.Table, target: Store, settings: Settings) -> None:
@@ -31,11 +31,8 @@ def export(source: Store, runs: pa.Table, target: Store, settings: Settings) -> 
         commit.manifest.key_fingerprint = manifest.key_fingerprint
         batches = []
         for segment in manifest.segments:
-            spans, events = chosen("spans", segment), chosen("events", segment)
-            files = commit.work / f"{segment}.spans.parquet", commit.work / f"{segment}.events.parquet"
-            write_parquet(spans, files[0])
-            write_parquet(events, files[1])
-            batches.append(Batch(*files, run_sizes(spans, events), has_lone_model_call=False))
+            batch = write_batch(commit.work / segment, chosen("spans", segment), chosen("events", segment))
+            batches.append(batch._replace(has_lone_model_call=False))  # each run stays as it is in the source
         for table in OVERRIDES.keys() & manifest.tables.keys():
             commit.replace(table, chosen(table, manifest.tables[table][0]))
         rebuild(commit, settings, pool, batches=batches)

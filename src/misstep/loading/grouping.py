@@ -17,7 +17,7 @@ import pyarrow as pa
 from misstep import engine
 from misstep.arrays import no_rows
 from misstep.loading import folding
-from misstep.loading.staging import Batch, run_sizes
+from misstep.loading.batches import Batch, read_rows, run_sizes
 from misstep.sqltext import sql_file
 from misstep.store import Commit
 from misstep.store.folder import read_parquet
@@ -145,8 +145,3 @@ def _adoptions(commit: Commit, batches: Sequence[Batch], con: duckdb.DuckDBPyCon
     spans = f"from staged union all {stored}" if files else "from staged"
     con.execute(f"create view candidates as from ({spans}) where kind = 'model'")
     return folding.adoptions(con).select(_ADOPTIONS.names).cast(_ADOPTIONS)
-
-
-def read_rows(path: Path) -> pa.Table:
-    """A stored or a staged file. A staged one is mapped, so that columns which are not used cost nothing."""
-    return read_parquet(path) if path.suffix == ".parquet" else pa.ipc.open_file(pa.memory_map(str(path))).read_all()

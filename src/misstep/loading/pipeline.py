@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from misstep import engine, pricing
 from misstep.errors import LoadError, StoreError
 from misstep.loading import concluding, forgetting, grouping, segments, staging
+from misstep.loading.batches import Batch
 from misstep.loading.grouping import NO_RUNS
 from misstep.loading.ledger import Ledger
 from misstep.loading.pieces import Piece, cut, units
@@ -114,7 +115,7 @@ def add_grades(store: Store, grades: pa.Table, settings: Settings) -> None:
     with writing(store) as commit, workers() as pool, engine.connect() as con:
         commit.use_key(redactor.fingerprint)
         commit.replace("grades", engine.query(con, merge, old=commit.read("grades", concluding.GRADES), new=grades))
-        rebuild(commit, settings, pool, afresh=True)
+        rebuild(commit, settings, pool)
 
 
 def rebuild(
@@ -122,7 +123,7 @@ def rebuild(
     settings: Settings,
     pool: Workers,
     *,
-    batches: Sequence[staging.Batch] = (),
+    batches: Sequence[Batch] = (),
     changed: pa.Table = NO_RUNS,
     detectors: Sequence[Callable[..., Any]] = (),
     afresh: bool = False,

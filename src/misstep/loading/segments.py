@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from misstep import diagnosis, engine, pricing, redaction
 from misstep.arrays import conform, whole, with_columns
 from misstep.loading import counting, folding, merging
-from misstep.loading.grouping import Group, read_rows
+from misstep.loading.batches import read_rows
+from misstep.loading.grouping import Group
 from misstep.settings import Settings
 from misstep.store.folder import pending_file, write_parquet
 from misstep.tables import EVENTS, STORED_SPANS

@@ -1,13 +1,11 @@
 """Stage 1: a few pieces of source files become redacted Arrow files in the commit's work folder."""
 
 import itertools
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 import numpy as np
@@ -17,6 +15,7 @@ import pyarrow.compute as pc
 from misstep import conventions, engine, readers
 from misstep.arrays import among, conform, with_columns
 from misstep.loading import reading
+from misstep.loading.batches import Batch, write_batch
 from misstep.loading.pieces import Piece, first_reader, turns
 from misstep.loading.sources import digest
 from misstep.readers import members
@@ -33,9 +32,6 @@ _MISHAPS = (ValueError, TypeError, LookupError, ArithmeticError, RecursionError,
 #: Halving stops after this many failures in one unit of work, since they are then no accident of a few records.
 _MAX_MISHAPS = 500
 
-#: The runs in a batch or a segment, with roughly how many bytes each takes.
-RUN_SIZES = pa.schema({"trace_id": TEXT, "size": COUNT})
-
 
 @dataclass
 class PieceReport:
@@ -48,16 +44,6 @@ class PieceReport:
     whole_bytes: int = 0  # where the next load can resume; 0 if it cannot
     whole_lines: int = 0
     digest: str = ""
-
-
-class Batch(NamedTuple):
-    """Staged spans and events, as Arrow files."""
-
-    spans: Path
-    events: Path
-    runs: pa.Table  # RUN_SIZES
-    has_lone_model_call: bool
-    place: tuple[int, int] = (0, 0)  # sorts batches as their records stand in the sources
 
 
 @dataclass
@@ -198,7 +184,10 @@ class _Stager:
             unread_times=int(among(members.entries(spans["attributes"])[1], [UNREAD_TIME]).sum()),
         )
         if len(spans) or len(events):
-            self._write(_storable_spans(spans, records["source_file"]), self._storable_events(events))
+            rows = _storable_spans(spans, records["source_file"]), self._storable_events(events)
+            self.staged.batches.append(
+                write_batch(Path(f"{self.prefix}.{len(self.staged.batches)}"), *rows, self.place)
+            )
 
     def _records(self, texts: Sequence[pa.Array], owners: np.ndarray, lines: np.ndarray) -> pa.Table:
         names = pa.array([piece.name for piece in self.unit], TEXT).take(owners)
@@ -231,15 +220,6 @@ class _Stager:
             events = with_columns(events, event_id=ids.column(0))
         return conform(events, EVENTS.schema)
 
-    def _write(self, spans: pa.Table, events: pa.Table) -> None:
-        paths = []
-        for name, rows in (("spans", spans), ("events", events)):
-            paths.append(Path(f"{self.prefix}.{len(self.staged.batches)}.{name}.arrow"))
-            with pa.ipc.new_file(os.fspath(paths[-1]), rows.schema) as writer:
-                writer.write_table(rows)
-        lone = pc.any(pc.and_(pc.equal(spans["kind"], "model"), spans["parent_id"].is_null())).as_py()
-        self.staged.batches.append(Batch(paths[0], paths[1], run_sizes(spans, events), bool(lone), self.place))
-
 
 def _storable_spans(spans: pa.Table, source_files: pa.ChunkedArray) -> pa.Table:
     duration = spans["duration_ms"]
@@ -257,11 +237,3 @@ def _plausible(times: pa.ChunkedArray) -> pa.ChunkedArray:
     """Null for the placeholders that stand for "never", such as year 1 or 9999, which pandas cannot always hold."""
     micros = times.cast(COUNT)
     return pc.if_else(pc.and_(pc.greater_equal(micros, 0), pc.less(micros, 2**53)), times, None)
-
-
-def run_sizes(*tables: pa.Table, total: int | None = None) -> pa.Table:
-    """Each run in ``tables``, with its share of their bytes, or of ``total``, by its number of rows."""
-    ids = pa.chunked_array([chunk for table in tables for chunk in table["trace_id"].chunks], TEXT)
-    counts = pc.value_counts(ids)
-    per_row = (total or sum(table.nbytes for table in tables)) // max(len(ids), 1)
-    return pa.table([counts.field("values"), pc.multiply(counts.field("counts"), per_row)], schema=RUN_SIZES)

@@ -1,6 +1,5 @@
 """A store that is open for questions: everything that its selections share."""
 
-import difflib
 import re
 import threading
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from misstep.settings import Settings
 from misstep.sqltext import identifier, json_pointer, literal
 from misstep.store import catalog
 from misstep.store.folder import Store
+from misstep.store.vocabulary import choices
 from misstep.tables import TRACES
 
 T = TypeVar("T")
@@ -93,7 +93,7 @@ class OpenStore(Store):
             return self.expression(name.lower())
         recorded = self.rows("select distinct unnest(json_keys(attributes)) from traces order by 1")
         known = [*_OWN_NAMES, *(key for (key,) in recorded)]
-        raise QueryError(f"Runs have no column or attribute {name!r}. {_suggestion(name, known)}")
+        raise QueryError(f"Runs have no column or attribute {name!r}. {choices(name, known)}")
 
     def resolve(self, trace_id: object) -> str:
         """The id of the one run in the store that has this id, or whose id starts with it."""
@@ -150,8 +150,3 @@ def quoting_advice(error: str, sql: str) -> str:
     if missing and re.search(rf'(?i)(?:[=<>]|like|\bin\s*[(\[])\s*"?{re.escape(missing[1])}(?!\w)', sql):
         return f"\nIn SQL, text goes in single quotes: {literal(missing[1])}."
     return ""
-
-
-def _suggestion(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=3)
-    return f"Did you mean {' or '.join(map(repr, close))}?" if close else f"Choose from: {', '.join(known[:60])}."
