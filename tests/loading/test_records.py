@@ -170,14 +170,16 @@ def _resent():
         gzip.compress(_resent(), 0)[:-900],
         b"[" + _resent().strip().replace(b"\n", b",\n") + b', {"cut": ',
         _chats() + b"{broken\n" + _chats(),
+        gzip.compress(b"".join(lines(runs(4)) + b"{broken\n" for _ in range(12)), 0),
     ],
-    ids=["gzip", "damaged gzip", "array", "chat logs"],
+    ids=["gzip", "damaged gzip", "array", "chat logs", "many rejects"],
 )
 @pytest.mark.parametrize("takers", [2, 3])
 def test_taking_turns_at_a_file_changes_nothing(tmp_path, monkeypatch, request, content, takers):
     def loaded(store):
         bench = misstep.load(tmp_path / "t", tmp_path / store)
-        return tables(bench), bench.rows("from rejects order by line"), bench.loaded.records, bench.loaded.formats
+        summary = bench.loaded
+        return tables(bench), bench.rows("from rejects"), summary.records, summary.formats, summary.first_reject
 
     def counted(*arguments):
         shares.extend(piece.taker for piece in arguments[0])

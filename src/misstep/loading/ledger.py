@@ -57,9 +57,11 @@ class Ledger:
             self._summary.formats[first.format] += 1
             mark = self._before.get(source) if isinstance(source, Path) else None
             lines = read_after[name] = mark.whole_lines if mark else 0
+            reasons: dict[int, str] = {}
             for _, report in parts:
-                rejects += [(name, lines + line, reason) for line, reason in sorted(dict(report.rejects).items())]
+                reasons |= {lines + line: reason for line, reason in report.rejects}
                 lines += report.whole_lines
+            rejects += [(name, *reject) for reject in sorted(reasons.items())]  # the lines of takers interleave
             if mark and all(report.format for _, report in parts):
                 resume = (last.whole_bytes, lines, last.digest) if last.whole_bytes else (0, 0, "")
                 self._marks[mark.file] = Mark(mark.file, mark.size, mark.modified_ns, *resume)
