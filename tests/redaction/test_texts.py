@@ -152,7 +152,13 @@ BY_NAME = [
     "| Field | Value |\n|---|---|\n| User | bob |\n| Password | «s3cret!» |\n| Port | 5 |",
     "| **API key** | `«abc123»` |\n| Last name   | «Li» |",
     "user,bob\npassword,«s3cret»\nport,5",
-    "Password\t«s3cret»\nPort\t5",
+    "User\tbob\nPassword\t«s3cret»\nPort\t5",
+    "Password\t«s3cret»",
+    # A first line may be either such a row or a header
+    "first_name,address1\n«Mia»,«12 Elm St»\n«Ann»,«5 Oak Rd»",
+    "Here it is, at last\nlast_name\tq1_score\n«Li»\t4",
+    "password,«user_id2»\n«hunter22»,1",
+    "| password | «e.mail» |\n| «hunter22» | 1 |",
     # Settings, commands and code
     "env:\n  - name: DB_PASSWORD\n    value: «s3cret»\n  - name: DB_USER\n    value: root",
     "password: |\n  «s3cret»\nport: 5",

@@ -19,7 +19,11 @@ _RULING = re.compile(rb":?-+:?")
 _LONGEST_LABEL = 80
 #: The beginning of a line whose first cell could be a label, as far as a position in that cell.
 _BEFORE_IN_A_LABEL = re.compile(
-    rf"(?:\A|(?P<below_a_row>\| *)?{LINE_BREAK}|[\"'])(?P<piped> *\| *)?[*`]*(?P<label>\w[\w .-]*)?\Z".encode()
+    rf"(?:\A|{LINE_BREAK}|[\"'])(?P<line>(?P<piped> *\| *)?[*`]*(?P<label>\w[\w .-]*)?)\Z".encode()
+)
+#: The end of a table's row, or all of a row that is a label and one word.
+_ROW_ABOVE = re.compile(
+    rf"(?:\| *|(?:\A|{LINE_BREAK}|[\"'])\w[\w .-]*+(?:,|(?:\t|\\++t)++)[^\s,\\]++){LINE_BREAK}\Z".encode()
 )
 _REST_OF_A_LABEL = re.compile(rb"(?P<label>[\w .-]*+)[*`]*+(?P<mark> *\| *|,|(?:\t|\\++t)++)[*`]*+")
 _REST_OF_A_LINE = re.compile(
@@ -39,7 +43,7 @@ class Entry(NamedTuple):
     label: str
     #: Where its value begins.
     start: int
-    #: Whether the value is only words, so that the line may be a header after all.
+    #: Whether no row is above it, so that it may be a header after all: ``password,address1``.
     could_be_header: bool
 
 
@@ -50,14 +54,12 @@ def entry(text: bytes, position: int, stop: int) -> Entry | None:
     rest = after and _REST_OF_A_LINE.match(text, after.end(), stop)
     if not (before and after and rest) or rest["ruling"]:
         return None
-    is_words = bool(_WORDS.match(rest["cells"]))
-    if not before["piped"] and (
-        is_words or after["mark"].strip(b" ") in rest["cells"] or b" " in rest["cells"].strip()
-    ):
+    cells = rest["cells"]
+    if not before["piped"] and (_WORDS.match(cells) or after["mark"].strip(b" ") in cells or b" " in cells.strip()):
         return None
-    return Entry(
-        decode((before["label"] or b"") + after["label"]).strip(), after.end(), is_words and not before["below_a_row"]
-    )
+    line = before.start("line")
+    above = _ROW_ABOVE.search(text, max(line - 4 * _LONGEST_LABEL, 0), line)
+    return Entry(decode((before["label"] or b"") + after["label"]).strip(), after.end(), not above)
 
 
 class Grid:
