@@ -127,6 +127,7 @@ BY_NAME = [
     "| id | Last name | seat |\n|:--|:--|--|\n| 1 | «Li» | 3A |\n| 2 |  | 3B |",
     "{'csv': 'id,password\\n1,«abc»', 'rows': 1}",
     '{"first_name": "«Mi»',
+    "用户名'«li@example.com»'不存在，用户名&#39;«li@example.com»&#39;",
     # Typeset quotes
     "“password”: “«two words»”, “user”: “root”",
     "密码：「«abc123»」，first name: ‘«Mia»’",

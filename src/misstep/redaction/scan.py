@@ -123,6 +123,10 @@ class Scan(Editor):
         self.source.require_whole()  # what begins after the escape may reach past the excerpt
         return escape.end()
 
+    def _on_escape_before_an_apostrophe(self, site: re.Match[bytes], stop: int) -> int:
+        """Its last digit would pass for the beginning of an address such as ``d'arcy@example.com``."""
+        return site.end() - 1
+
     def _on_number(self, site: re.Match[bytes], stop: int) -> int:
         start, end = site.span("digits")
         quote = b""

@@ -134,6 +134,7 @@ def _kinds(rules: Rules) -> dict[str, str]:
             rf"(?:{WORD_START})??(?P<typeset>{_WIDE_DIGIT}{{11,}}"
             rf"|\(?\+?\d{{1,4}}\)?(?:[ -]\(?\d{{1,4}}\)?)?(?:{_UNBREAKING}\(?\d+\)?(?:[ -]\d+)*)+)"
         ),
+        "escape_before_an_apostrophe": rf"\\u{HEX}{{3}}[dD]'",
     }
 
 
