@@ -140,6 +140,7 @@ BY_NAME = [
     'a &amp; b, password: "«abc»"',
     "https://example.com/a?page=2&amp;key=«0123456789abcdefXYZ»&amp;q=1",
     r"POST /login {\x22user\x22:\x22root\x22,\x22password\x22:\x22«abc»\x22} 200",
+    "password=«&lt;hunter22» and «li&#0064;example&period;com» or «li&#x0040;example.com»",
     # Markup
     '<input class="a b" type="password" required value="«two words»"> <input name="q" value="socks">',
     "<input value='«abc»' title='«li@example.com»' name='csrf_token'/>",

@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from misstep.redaction.syntax import ESCAPE, HEX, QUOTE, SPACE, Source, Value, decode, encode
 
 #: A character in disguise: an entity, or a quote or at sign as a web server's log writes it.
-ENTITY = rf"&(?:#\d{{2,3}}|#[xX]{HEX}{{2}}|quot|apos|commat|lt|gt|amp|nbsp);|\\+x(?:2[27]|40)"
+ENTITY = (
+    rf"&(?:#0{{0,5}}\d{{2,3}}|#[xX]0{{0,5}}{HEX}{{2}}|quot|apos|commat|period|colon|equals|lt|gt|amp|nbsp);"
+    r"|\\+x(?:2[27]|40)"
+)
 #: The attributes that say what a tag is for, and those that hold what was entered in it.
 NAMING, HOLDING = ("name", "id", "key", "type", "autocomplete", "aria-label"), ("value", "content")
 
@@ -30,6 +33,12 @@ def attributes(source: Source, at: int, stop: int) -> Iterator[tuple[str, Value]
                 return
             yield decode(found[1]).lower(), value
             at = value.after
+
+
+def stands_before_a_value(text: bytes, at: int) -> bool:
+    """Whether there is an entity for a quote or a space at ``at``, rather than for a value's first character."""
+    entity = _ENTITY.match(text, at)
+    return entity is not None and _character(entity[0]) in b"\"' "
 
 
 class Stretch:

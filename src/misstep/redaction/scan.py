@@ -52,7 +52,6 @@ _QUOTE = re.compile(QUOTE.encode())
 _END_OF_A_PAIR = re.compile(rf"{SPACE}[\])]".encode())
 _IDENTIFIER = re.compile(rb"[A-Za-z_-]+")
 _LAST_PLAIN_WORD = re.compile(rf"[{LEFT_UNENCODED}][^{LEFT_UNENCODED}%]++\Z".encode())
-_ENTITY = re.compile(markup.ENTITY.encode())
 _UP_TO_A_CLOSING_QUOTE = re.compile(rf'(?:[^"\\\n]|\\++u{HEX}{{4}}){{1,200}}?(?={CLOSING_QUOTE})'.encode())
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
@@ -302,7 +301,9 @@ class Scan(Editor):
 
     def _unquoted(self, start: int, stop: int, rule: Rule | None) -> int:
         end = rule.unquoted_end(self.text, start, stop) if rule else None
-        if rule is None or end is None or (_ENTITY.match(self.text, start) and self.decodings < _MAX_DECODING):
+        if rule is None or end is None:
+            return start
+        if self.decodings < _MAX_DECODING and markup.stands_before_a_value(self.text, start):
             return start
         if self.text.startswith(b"-----BEGIN", start) or (
             rule.label == "secret" and end - start <= LONGEST_JUDGED and _NOT_A_SECRET.fullmatch(self.text, start, end)
