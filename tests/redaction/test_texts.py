@@ -170,6 +170,7 @@ BY_NAME = [
     "ENV API_KEY «abc123»\nRUN aws configure set aws_secret_access_key «abc/123»",
     "CREATE USER a IDENTIFIED BY '«a b»'; ALTER ROLE b WITH PASSWORD '«abc»';",
     """os.environ["API_KEY"] = "«abc»"; conf['password'] = '«abc»'; get(url, auth=("bob", "«abc»"))""",
+    "create user bob@'%' identified by '«abc»';\nrequirepass «s3cret»\nDB_PASSWORD := «s3cret»",
     'password := "«abc»"\nsecret: str = "«abc»"\nuser.setPassword("«abc»")',
     """page.fill('#password', '«abc»'); page.get_by_label("Password").fill("«abc»")""",
     'Content-Disposition: form-data; name="password"\r\n\r\n«s3cret»\r\n--end',
@@ -214,6 +215,14 @@ HARMLESS = [
     "| Option | Meaning |\n|---|---|\n| password | Password for the database |\n| api_key | string |",
     '<tr><th>Password</th><th>Role</th></tr><input type="submit" value="Password"><input name="password" value="">',
     "Tom &amp; Jerry said &quot;hello&quot; &#8212; 1 &lt; 2. mysql -u root -p shop",
+    "| Field | Type |\n|---|---|\n| password | varchar(255) |\n| first_name | TEXT |\n| `secret` | `Optional[str]` |",
+    "<tr><td>First Name</td><td>Last Name</td></tr><tr><td>api_key</td><td>text</td></tr>",
+    '<input type="submit" name="reset_password" value="Reset"><input type="checkbox" id="show-password" value="on">',
+    "def f(password: str = Field(...), secret: str = None):\ntoken := jwt.NewWithClaims(a, b)",
+    "psql --no-password shop && tool --use-api-key --verbose --db-password --host db",
+    "Each row is identified by 'order_id'. Set requirepass in redis.conf.",
+    "[set up the credentials]: https://example.com/docs",
+    "password: “”, user: “bob”\nsecret: >\nuser: bob\nUnsupported private key: > 2 primes",
     '{"prompt": "Your password is ", "next": "x", "name": "reset_password", "arguments": {}}',
 ]
 

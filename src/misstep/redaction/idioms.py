@@ -13,7 +13,7 @@ _ARGUMENT = r" [\w.@=/:$-]+"
 BEFORE_A_WORD = "|".join(
     (
         rf"{WORD_START}(?:sshpass -p ?|(?:mysql|mysqldump|mysqladmin|mariadb)(?:{_ARGUMENT}){{0,8}} -p)",
-        rf"{WORD_START}(?:requirepass |masterauth |machine [\w.-]+{SPACE}login [\w.@+-]+{SPACE}password +)",
+        rf"{WORD_START}(?:(?P<setting>requirepass|masterauth) |machine [\w.-]+{SPACE}login [\w.@+-]+{SPACE}password +)",
         rf"{WORD_START}(?:ENV|setenv|setx|(?:config|configure) set) {_CREDENTIAL} +",
         rf"{WORD_START}name: {_CREDENTIAL}{LINE_BREAK} +value: ",  # Kubernetes
         rf"; name={QUOTE}{_CREDENTIAL}{QUOTE}{LINE_BREAK}{LINE_BREAK}",  # a part of a form
@@ -23,7 +23,8 @@ BEFORE_A_WORD = "|".join(
 #: What follows is a secret if it is in quotes.
 BEFORE_A_STRING = "|".join(
     (
-        r"(?i:identified (?:with \w+ )?by |pass(?:word|code|phrase) (?:(?:is|was|to):? )?|api key (?:is|was):? )",
+        r"(?:IDENTIFIED|(?P<identified>[Ii]dentified))(?i: (?:with \w+ )?by )",  # in small letters, it may be prose
+        r"(?i:pass(?:word|code|phrase) (?:(?:is|was|to):? )?|api key (?:is|was):? )",
         rf"{WORD_START}(?:auth=|BasicAuth)\({QUOTE}[\w.@+-]+{QUOTE}, ?",
         rf"{WORD_START}(?:set|with)_?(?i:password|api_?key)\(",
         rf"(?i:password)[\w\]]*{QUOTE}\)\.(?:fill|type|send_?[kK]eys)\(",

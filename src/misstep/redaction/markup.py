@@ -14,6 +14,8 @@ ENTITY = (
 )
 #: The attributes that say what a tag is for, and those that hold what was entered in it.
 NAMING, HOLDING = ("name", "id", "key", "type", "autocomplete", "aria-label"), ("value", "content")
+#: The tags, and types of input, whose value nobody enters.
+BUTTONS = {"button", "submit", "reset", "checkbox", "radio"}
 
 _MOST_ATTRIBUTES = 40
 _ENTITY = re.compile(ENTITY.encode())

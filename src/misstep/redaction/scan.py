@@ -48,11 +48,22 @@ _NOT_A_SECRET = re.compile(
 )
 #: "No credential: ManagedIdentity failed".
 _PROSE = re.compile(rb"[A-Za-z]{1,40}:? [A-Za-z]")
+#: What a schema or a manual has beside a field's name.
+_TYPE = re.compile(
+    rb"(?i:n?(?:var)?char(?:acter|2)?|text|str(?:ing)?|bool(?:ean)?|(?:big)?int(?:eger)?|number|date|uuid|jsonb?|bytea"
+    rb"|blob|object|optional)(?![^\s(\[|<`\\\"])"
+)
+_LABEL = re.compile(rb"[A-Za-z_ ]{1,40}+(?=[|<])")
+#: Options that take no value: ``--no-password``.
+_SWITCH = re.compile(rb"(?:no|ask|prompt|show|skip|use)-")
+_OPTION = re.compile(rb"--[a-z]")
+_LINK = re.compile(rb"https?://")  # Markdown defines one as ``[token]: https://…``
+_GRANTING = re.compile(rb"(?i)(?:create|alter|replace) (?:user|role) |grant ")
 _QUOTE = re.compile(QUOTE.encode())
 _END_OF_A_PAIR = re.compile(rf"{SPACE}[\])]".encode())
 _IDENTIFIER = re.compile(rb"[A-Za-z_-]+")
 _LAST_PLAIN_WORD = re.compile(rf"[{LEFT_UNENCODED}][^{LEFT_UNENCODED}%]++\Z".encode())
-_UP_TO_A_CLOSING_QUOTE = re.compile(rf'(?:[^"\\\n]|\\++u{HEX}{{4}}){{1,200}}?(?={CLOSING_QUOTE})'.encode())
+_UP_TO_A_CLOSING_QUOTE = re.compile(rf'(?:[^"\\\n]|\\++u{HEX}{{4}}){{0,200}}?(?={CLOSING_QUOTE})'.encode())
 _MAX_DECODING = 3
 _MAX_BRACES_BACK = 24
 
@@ -219,19 +230,28 @@ class Scan(Editor):
                 return end
             if quote.endswith(b'"'):
                 return start
-        if site["subscript"] and quote:  # code, in which a value without quotes is a variable
+        # In code, a value without quotes is a variable. A name in capitals may be a Makefile's.
+        if (site["subscript"] and quote) or (site["declared"] and not name.isupper() and not (rule and rule.own)):
+            return start
+        if site["subscript"] and separator == b":" and _LINK.match(self.text, start, stop):
             return start
         if in_a_sentence and rule is SECRET and "pass" not in name.lower() and _PROSE.match(self.text, start, stop):
             return start
         return (self._cell if site["next_cell"] else self._unquoted)(start, stop, rule)
 
     def _on_option(self, site: re.Match[bytes], stop: int) -> int:
+        if _SWITCH.match(site["option_key"]) or _OPTION.match(self.text, site.end(), stop):
+            return site.end()
         return self._argument(site.end(), stop, decode(site["option_key"]))
 
     def _on_idiom(self, site: re.Match[bytes], stop: int) -> int:
         self.source.require_whole()
         start = site.end("lead" if site["lead"] else "lead_to_string")
         self.prose(site.start() + 1, start)
+        if site["setting"] and _PROSE.match(self.text, start, stop):
+            return start
+        if site["identified"] and not _GRANTING.search(self.text, max(site.start() - 300, 0), site.start()):
+            return start
         return self._argument(start, stop, "password")
 
     def _argument(self, start: int, stop: int, name: str) -> int:
@@ -244,6 +264,11 @@ class Scan(Editor):
         at, found = site.start() + 1, dict(markup.attributes(self.source, site.end("tag_name"), stop))
         rule = self._rule_named(found[name] for name in markup.NAMING if name in found)
         if not rule or not (value := next((found[name] for name in markup.HOLDING if name in found), None)):
+            return at
+        if (
+            not rule.own
+            and {decode(site["tag_name"]).lower(), self._string(found.get("type")).lower()} & markup.BUTTONS
+        ):
             return at
         self.prose(at, value.start)
         self.visit(value, "", rule, b"")
@@ -296,8 +321,15 @@ class Scan(Editor):
         return value.after if value else None
 
     def _cell(self, start: int, stop: int, rule: Rule | None) -> int:
-        """What stands beside a label in a table, unless it describes the secret, as in a manual."""
-        return start if rule is SECRET and _PROSE.match(self.text, start, stop) else self._unquoted(start, stop, rule)
+        """What stands beside a label in a table, unless it describes the field, as in a manual, or is a heading."""
+        if rule and not rule.own:
+            self.source.require_whole()
+            label = _LABEL.match(self.text, start, stop)
+            is_heading = label and self.scanner.rules.at(decode(label[0]).strip()) is NAME
+            is_prose = rule is SECRET and _PROSE.match(self.text, start, stop)
+            if is_heading or is_prose or _TYPE.match(self.text, start, stop):
+                return start
+        return self._unquoted(start, stop, rule)
 
     def _unquoted(self, start: int, stop: int, rule: Rule | None) -> int:
         end = rule.unquoted_end(self.text, start, stop) if rule else None

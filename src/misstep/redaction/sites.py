@@ -72,9 +72,10 @@ _FLAT = r"[^\[\]{}]"
 _ANY_COLON = f"(?::|{either_spelling('：')})"
 _COLOUR = rf"(?:\x1b|\\+u001[bB]|\\+x1b){COLOUR}"
 _STYLE = r"</?(?:b|strong|em|code|span)>"
-_SIGN = rf"(?:: ?(?:str|string|String) ?=|:=|{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?)"
+_DECLARATION = ": ?(?:str|string|String) ?=|:="
+_SIGN = rf"(?:(?P<declared>{_DECLARATION})|{_ANY_COLON}|=>?|(?P<is>{either_spelling('是 为')}){_ANY_COLON}?)"
 #: The bar of a table, or the mark before a block of YAML.
-_BAR = r"[|>][+-]?(?:[ \t\r\n]|\\+[nrt])+"
+_BAR = rf"[|>][+-]? *(?:{LINE_BREAK})+ +|\|(?:[ \t]|\\+t)+"
 _REST_OF_A_TAG = rf"(?: [\w:-]+={_STRING})*>"
 #: Between a name and its value. Markdown, HTML or colours may stand around the sign, as in ``**Password:** …``.
 _SEPARATOR = "|".join(
