@@ -360,6 +360,7 @@ def test_a_url_that_is_only_partly_encoded_hides_nothing(redactor, text, unencod
     [
         'pin: 1234 and my password is "hunter22"',
         'token: none <input name="password" value="hunter22">',
+        "pin: 1234 password: |\n  hunter22",
         'a%20b,password="hunter22"',
         "\\n@a.bc.hunter22@example.com x",
         '{"no token: use password": "hunter22"}',

@@ -220,6 +220,8 @@ class Scan(Editor):
         opener = self.text[start : start + 1]
         if (is_talk or separator == b">") and opener in b"\\\"'":
             self.source.require_whole()  # the excerpt took the quote for the beginning of a value
+        if opener in b"|>":
+            self.source.require_whole()  # the excerpt may end at the mark before a block of YAML
         if is_talk:
             return start
         if site["typeset_quote"] and rule and (quoted := _UP_TO_A_CLOSING_QUOTE.match(self.text, start, stop)):
