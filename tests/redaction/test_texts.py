@@ -161,6 +161,7 @@ BY_NAME = [
     "Here it is, at last\nlast_name\tq1_score\n«Li»\t4",
     "password,«user_id2»\n«hunter22»,1",
     "| password | «e.mail» |\n| «hunter22» | 1 |",
+    "| Accounts |\n| password | Last name |\n| «abc» | «Li» |",
     # Settings, commands and code
     "env:\n  - name: DB_PASSWORD\n    value: «s3cret»\n  - name: DB_USER\n    value: root",
     "password: |\n  «s3cret»\nport: 5",

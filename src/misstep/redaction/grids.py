@@ -21,9 +21,10 @@ _LONGEST_LABEL = 80
 _BEFORE_IN_A_LABEL = re.compile(
     rf"(?:\A|{LINE_BREAK}|[\"'])(?P<line>(?P<piped> *\| *)?[*`]*(?P<label>\w[\w .-]*)?)\Z".encode()
 )
-#: The end of a table's row, or all of a row that is a label and one word.
+#: The last two cells of a table's row, or all of a row that is a label and one word.
 _ROW_ABOVE = re.compile(
-    rf"(?:\| *|(?:\A|{LINE_BREAK}|[\"'])\w[\w .-]*+(?:,|(?:\t|\\++t)++)[^\s,\\]++){LINE_BREAK}\Z".encode()
+    rf"(?:(?:\|(?:[^|\\\n]|\\++[^|\\n])*+){{2}}\| *"
+    rf"|(?:\A|{LINE_BREAK}|[\"'])\w[\w .-]*+(?:,|(?:\t|\\++t)++)[^\s,\\]++){LINE_BREAK}\Z".encode()
 )
 _REST_OF_A_LABEL = re.compile(rb"(?P<label>[\w .-]*+)[*`]*+(?P<mark> *\| *|,|(?:\t|\\++t)++)[*`]*+")
 _REST_OF_A_LINE = re.compile(
