@@ -1,6 +1,6 @@
 """Times every public call and command, on a copy of each store that is named.
 
-    python benchmarks/load.py --keep work && python benchmarks/calls.py work/*.misstep
+    python benchmarks/load.py --keep work && python benchmarks/calls.py work/{short,files,airline}.misstep
 
 A call that only reads is timed after one that pays for imports, and the quicker of two counts. Commands are whole
 processes.

@@ -1,6 +1,6 @@
 """Times ``misstep load`` against its baselines, in one run and as whole processes.
 
-    python benchmarks/load.py                       # the three workloads, then growth and first answers
+    python benchmarks/load.py                       # each workload, then growth and first answers
     python benchmarks/load.py short --ten-million   # one workload, and the same at ten times the size
 
 Inputs are simulated, except `airline`, which multiplies the public tau-bench runs in ../shared.
@@ -146,6 +146,15 @@ def growth_and_answers(work, scale):
     subprocess.run([sys.executable, "-c", ANSWERS, store], check=True)
 
 
+def as_one_archive(work, scale, repeats):
+    archive, store = work / f"short-{scale:g}.jsonl.gz", work / "archive.misstep"
+    if not archive.exists():
+        with gzip.open(archive, "wb", compresslevel=1) as file:
+            file.writelines(day.read_bytes() for day in sorted(inputs(work, "short", scale).glob("*.jsonl")))
+    load = measure([*MISSTEP, "load", archive, "--store", store], clear=store, repeats=repeats)
+    print(f"The short spans as one gzip file: {load.seconds:.1f} s, {load.megabytes:,.0f} MB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=", ".join(WORKLOADS))
@@ -165,6 +174,7 @@ def main():
         costs = {name: compare(work, name, options.scale, options.repeats) for name in chosen}
         if "short" in costs:
             growth_and_answers(work, options.scale)
+            as_one_archive(work, options.scale, options.repeats)
         if "short" in costs and options.ten_million:
             folder, store = inputs(work, "short", 10 * options.scale), work / "large.misstep"
             large = measure([*MISSTEP, "load", folder, "--store", store], clear=store)
