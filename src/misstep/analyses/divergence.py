@@ -112,7 +112,8 @@ def _subjects(bench: Selection, trace_ids: pa.Table) -> Iterator[Subject]:
         overruled = whole.rows("select trace_id from labels where outcome <> 'success'")
         assigned = references.assign(_ask(whole), trace_ids, distrusted=[trace_id for (trace_id,) in overruled])
         for dossier in references.dossiers(_ask(whole), assigned):
-            yield from dossier.subjects()
+            for part in dossier.parts():
+                yield from part.subjects()
 
 
 def _best(subject: Subject) -> Alignment | None:

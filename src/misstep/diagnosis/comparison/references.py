@@ -17,8 +17,10 @@ from misstep.diagnosis.runs import Run, Runs
 from misstep.sqltext import literal, sql_file
 from misstep.tables import TEXT
 
-#: So much text is in memory at a time. Each batch reads the spans once.
-_BATCH_BYTES = 60 << 20
+#: So much text is fetched at a time. Each batch reads all spans, so there should be few.
+_BATCH_BYTES = 110 << 20
+#: So many runs are Python objects at a time, which take several times the room.
+_PART = 500
 #: So few ids are worth spelling out in a query, where they let DuckDB skip most of each file.
 _FEW = 50
 
@@ -42,11 +44,11 @@ class Dossier(NamedTuple):
     spans: pa.Table
     known: dict[str, Habits]
 
-    def parts(self, size: int) -> Iterator["Dossier"]:
-        """The same in parts of so many rows, to be shared out."""
-        for start in range(0, len(self.assigned), size):
+    def parts(self) -> Iterator["Dossier"]:
+        """The same in parts that are small enough for `subjects`, and can be shared out."""
+        for start in range(0, len(self.assigned), _PART):
             # Taken, because a slice is pickled with all the rest.
-            rows = self.assigned.take(np.arange(start, min(start + size, len(self.assigned))))
+            rows = self.assigned.take(np.arange(start, min(start + _PART, len(self.assigned))))
             yield Dossier(rows, self.spans.filter(pc.is_in(self.spans["trace_id"], _involved(rows))), self.known)
 
     def subjects(self) -> Iterator[Subject]:
@@ -70,7 +72,10 @@ def fetch(ask: Ask, trace_ids: Iterable[str]) -> Runs:
 def stream(ask: Ask, runs: pa.Table) -> Iterator[Run]:
     """The runs in a table of ``trace_id`` and ``size``, with only one batch in memory at a time."""
     for batch in _batches(runs, runs["size"].to_numpy()):
-        yield from fetch(ask, batch["trace_id"].to_pylist()).values()
+        spans = _ask_about(ask, "runs", batch.select(["trace_id"]))
+        for start in range(0, len(batch), _PART):
+            part = whole(batch["trace_id"][start : start + _PART])
+            yield from _runs(spans.filter(pc.is_in(spans["trace_id"], part))).values()
 
 
 def assign(ask: Ask, trace_ids: pa.Table, distrusted: Iterable[str] = ()) -> pa.Table:

@@ -20,7 +20,6 @@ from misstep.tables import COUNT, REAL, TEXT
 
 ShareOut = Callable[[Callable[..., pa.Table], list[tuple[Any, ...]]], Iterable[pa.Table]]
 
-_CASES_PER_CALL = 500
 _REASONINGS = pa.schema(
     {"key": pa.uint64(), "position": COUNT, "category": TEXT, "evidence": TEXT, "confidence": REAL, "reference": TEXT}
 )
@@ -31,7 +30,7 @@ def reason(work: Workspace, redactor: Redactor, share_out: ShareOut) -> pa.Table
     kept = _kept(work)
     reasoned = [kept]
     for dossier in references.dossiers(work.ask, work.read("new_cases", kept=kept)):
-        reasoned += share_out(_reason, [(part, redactor) for part in dossier.parts(_CASES_PER_CALL)])
+        reasoned += share_out(_reason, [(part, redactor) for part in dossier.parts()])
     return pa.concat_tables(reasoned).sort_by("key")
 
 
