@@ -194,3 +194,14 @@ def test_taking_turns_at_a_file_changes_nothing(tmp_path, monkeypatch, request, 
     assert sorted(shares) == list(range(takers))
     assert len(alone[1]) >= 1
     assert misstep.load(tmp_path / "t", tmp_path / "in turns").loaded.unchanged == 1
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda content: gzip.compress(content, 0)], ids=["lines", "gzip"])
+def test_equal_chat_logs_among_spans_stay_separate_runs(tmp_path, small_units, monkeypatch, pack):
+    monkeypatch.setattr(cores.loky, "cpu_count", lambda: 2)
+    chat = lines([{"messages": [{"role": "user", "content": "Hello " * 30}, {"role": "assistant", "content": "Hi"}]}])
+    for chats in (60, 61):  # the file grows
+        (tmp_path / "t").write_bytes(pack(lines(run("a")) + b"{broken\n" + chat * chats))
+        bench = misstep.load(tmp_path / "t", tmp_path / "store")
+        assert len(bench) == 1 + chats
+        assert bench.rows("select line from rejects") == [(4,)]

@@ -41,6 +41,11 @@ class Ledger:
                 self._summary.skipped[redactor.text(shown(file))] = f"it cannot be read ({error.strerror})"
         return sources
 
+    def in_one_piece(self, source: Source) -> Source:
+        """``source`` from its first line, for one worker."""
+        mark = self._before[source.path] = Mark(source.mark.file, source.mark.size, source.mark.modified_ns)
+        return source._replace(mark=mark, in_one_piece=True)
+
     def record(self, results: Iterable[tuple[Piece, PieceReport]]) -> None:
         """Note what became of each piece. The pieces of a file come in order."""
         by_source: dict[object, list[tuple[Piece, PieceReport]]] = defaultdict(list)

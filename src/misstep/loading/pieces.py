@@ -39,6 +39,11 @@ class Piece(NamedTuple):
     takers: int = 1
     taker: int = 0
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether its file has earlier records that it does not work on."""
+        return self.start > 0 or self.takers > 1
+
 
 def cut(sources: Sequence[Source], settings: Settings, redactor: Redactor, workers: int) -> list[Piece]:
     """What is unread in ``sources``, under their redacted names."""
@@ -54,7 +59,7 @@ def cut(sources: Sequence[Source], settings: Settings, redactor: Redactor, worke
 def _pieces(source: Source, name: str, settings: Settings, each_worker: float) -> list[Piece]:
     """A large file is shared out: at line breaks if it can be, and else by turns, if it would keep others waiting."""
     whole = Piece(name, source.path, source.mark.whole_bytes, source.mark.size, source.unpacked_bytes)
-    if (count := round(whole.size / BLOCK_BYTES)) < 2:
+    if source.in_one_piece or (count := round(whole.size / BLOCK_BYTES)) < 2:
         return [whole]
     try:
         container = Container.of(source.path)

@@ -20,7 +20,7 @@ from misstep.loading.batches import Batch
 from misstep.loading.grouping import NO_RUNS
 from misstep.loading.ledger import Ledger
 from misstep.loading.pieces import Piece, cut, units
-from misstep.loading.sources import find_files
+from misstep.loading.sources import Source, find_files
 from misstep.loading.summary import LoadSummary, skipped_lines
 from misstep.loading.workers import Workers, workers
 from misstep.redaction import Redactor
@@ -52,11 +52,7 @@ def load(
         ledger = Ledger(commit, summary)
         unread = ledger.unread(files, redactor)
         pool.expect([source.unpacked_bytes for source in unread])
-        pieces = cut(unread, settings, redactor, pool.count)
-        pieces += [Piece(f"table {n}", table, 0, table.nbytes, table.nbytes) for n, table in enumerate(tables, 1)]
-        calls = [(unit, n, commit.work, settings, redactor) for n, unit in enumerate(units(pieces))]
-        staged = pool.run("Reading", 55, staging.stage, calls)
-        ledger.record(zip(pieces, (report for result in staged for report in result.reports), strict=True))
+        staged = _read(unread, tables, ledger, commit.work, settings, redactor, pool)
 
         counts = sum((result.counts for result in staged), Counter[str]())
         batches = sorted((batch for result in staged for batch in result.batches), key=lambda batch: batch.place)
@@ -74,6 +70,28 @@ def load(
     summary.duplicates, summary.unread_times = counts["spans"] - summary.spans, counts["unread_times"]
     summary.seconds = time.perf_counter() - started
     return summary
+
+
+def _read(
+    unread: list[Source],
+    tables: list[pa.Table],
+    ledger: Ledger,
+    work: Path,
+    settings: Settings,
+    redactor: Redactor,
+    pool: Workers,
+) -> list[staging.Staged]:
+    """Stage 1. It starts over if part of a file proves to hold records that depend on those before them."""
+    pieces = cut(unread, settings, redactor, pool.count)
+    pieces += [Piece(f"table {n}", table, 0, table.nbytes, table.nbytes) for n, table in enumerate(tables, 1)]
+    calls = [(unit, n, work, settings, redactor) for n, unit in enumerate(units(pieces))]
+    staged = pool.run("Reading", 55, staging.stage, calls)
+    results = list(zip(pieces, (report for result in staged for report in result.reports), strict=True))
+    if mixed := {piece.content for piece, report in results if piece.has_gaps and report.has_strays}:
+        unread = [ledger.in_one_piece(source) if source.path in mixed else source for source in unread]
+        return _read(unread, tables, ledger, work, settings, redactor, pool)
+    ledger.record(results)
+    return staged
 
 
 def rediagnose(store: Store, settings: Settings, detectors: Sequence[Callable[..., Any]] = ()) -> None:

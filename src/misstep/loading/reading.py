@@ -89,7 +89,10 @@ def read(records: pa.Table, reader: Reader, readers: Sequence[Reader], con: duck
         else:
             rejects[row["record"]] = f"lacks the ids or fields that a record in the {reader.name} format has"
     parts += [taker.read(pa.Table.from_pylist(rows, RECORDS), con) for taker, rows in tidied.items()]
-    raw = joined([*parts, Raw(rejects=rejects)]) if rejects or tidied else parts[0]
+    strays = [
+        row["record"] for taker, rows in tidied.items() if taker.remembers and taker is not reader for row in rows
+    ]
+    raw = joined([*parts, Raw(rejects=rejects, strays=strays)]) if rejects or tidied else parts[0]
     if tidied:
         left = _unaccounted(records, raw)["record"].to_pylist()
         raw.rejects |= dict.fromkeys(left, "has no trace id, or nothing that can be read as a span")
@@ -106,6 +109,7 @@ def joined(parts: Sequence[Raw]) -> Raw:
         pa.concat_tables(part.events for part in parts).sort_by("record"),
         {record: reason for part in parts for record, reason in part.rejects.items()},
         [record for part in parts for record in part.bookkeeping],
+        [record for part in parts for record in part.strays],
     )
 
 

@@ -46,6 +46,7 @@ class Source(NamedTuple):
     path: Path
     mark: Mark
     unpacked_bytes: int  # roughly, of what is new
+    in_one_piece: bool = False
 
 
 def find_files(patterns: Iterable[str | os.PathLike[str]]) -> list[Path]:

@@ -44,6 +44,7 @@ class PieceReport:
     whole_bytes: int = 0  # where the next load can resume; 0 if it cannot
     whole_lines: int = 0
     digest: str = ""
+    has_strays: bool = False  # as in `Raw`
 
 
 @dataclass
@@ -92,7 +93,7 @@ class _Stager:
             return
         try:
             container = Container.of(piece.content)
-            known = first_reader(container, self.readers, self.con) if piece.start or piece.takers > 1 else None
+            known = first_reader(container, self.readers, self.con) if piece.has_gaps else None
             blocks = until_damage(container.blocks(self.con, piece.start, piece.end))
         except Unreadable as reason:
             report.skipped = str(reason)
@@ -176,6 +177,8 @@ class _Stager:
         raw = self._cleaned(records)
         for record, reason in raw.rejects.items():
             self.staged.reports[owners[record]].rejects.append((int(lines[record]), self.redactor.text(reason)))
+        for owner in np.unique(owners[raw.strays]):
+            self.staged.reports[owner].has_strays = True
         spans, events = raw.spans, raw.events
         self.staged.counts.update(
             records=len(records) - len(raw.rejects),
@@ -201,7 +204,7 @@ class _Stager:
         try:
             raw = reading.read(records, self.reader, self.readers, self.con)
             spans, events = map(self.redactor.table, conventions.normalise(raw, self.con, self.settings))
-            return Raw(spans, events, raw.rejects, raw.bookkeeping)
+            return Raw(spans, events, raw.rejects, raw.bookkeeping, raw.strays)
         except _MISHAPS as error:
             # The error's own message may quote the record, so only its class is passed on.
             reason = f"could not be read as {self.reader.name} ({type(error).__name__})"

@@ -37,13 +37,14 @@ class Raw:
     """The outcome of reading a batch. Columns that a table lacks are taken as null.
 
     Rows stand in file order. Spans that share (``trace_id``, ``span_id``) are merged later, column by column.
-    A record that appears in none of the four fields is offered to the other readers, and else rejected.
+    A record that appears in none of the first four fields is offered to the other readers, and else rejected.
     """
 
     spans: pa.Table = field(default_factory=RAW_SPANS.empty_table)
     events: pa.Table = field(default_factory=RAW_EVENTS.empty_table)
     rejects: dict[int, str] = field(default_factory=dict)  # record -> reason, which never quotes content
     bookkeeping: list[int] = field(default_factory=list)  # records that rightly hold no span or event
+    strays: list[int] = field(default_factory=list)  # records of another format, whose reader `remembers`
 
     def __post_init__(self) -> None:
         self.spans, self.events = conform(self.spans, RAW_SPANS), conform(self.events, RAW_EVENTS)
