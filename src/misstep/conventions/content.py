@@ -62,12 +62,14 @@ def _read_listed_events(columns: dict[str, pa.Array], attributes: Attributes) ->
 def _read_off_the_output(columns: dict[str, pa.Array], attributes: Attributes) -> None:
     """Some instrumentors record a whole response object, and nothing that it says as attributes."""
     is_object = mask(pc.starts_with(columns["output"], "{"))
-    telling = matching(columns["output"], is_object & among(columns["kind"], ["model", "tool"]), _ANY_IN_THE_OUTPUT)
-    for column, (kind, pattern) in _IN_THE_OUTPUT.items():
-        lacking = among(columns["kind"], [kind]) & ~known(columns[column])
-        if (here := lacking & telling).any():
+    lacking = {
+        column: among(columns["kind"], [kind]) & ~known(columns[column]) for column, (kind, _) in _IN_THE_OUTPUT.items()
+    }
+    telling = matching(columns["output"], is_object & np.any(list(lacking.values()), axis=0), _ANY_IN_THE_OUTPUT)
+    for column, (_, pattern) in _IN_THE_OUTPUT.items():
+        if (here := lacking[column] & telling).any():
             columns[column] = first_known(columns[column], _extract(columns["output"], here, pattern))
-        if (elsewhere := lacking & ~is_object).any():
+        if (elsewhere := lacking[column] & ~is_object).any():
             beside = attributes.text(attributes.find(names.RAW_RESPONSE, elsewhere))
             columns[column] = first_known(columns[column], _extract(beside, known(beside), pattern))
 

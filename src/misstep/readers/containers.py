@@ -27,7 +27,7 @@ _ROWS_PER_BLOCK = 4096
 _READY_MADE = "misstep.record"  # a table with only this column holds JSON texts already
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _PARQUET = b"PAR1"
-#: Traces compress five to fifty times.
+#: A guess at how many times smaller compression makes traces. It only decides how work is shared out.
 _PACKING = 8
 
 

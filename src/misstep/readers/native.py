@@ -13,9 +13,9 @@ from misstep.arrays import among, known, mask, replace, spread, whole, with_colu
 from misstep.engine import query
 from misstep.readers import fields, members
 from misstep.readers.raw import Raw, Reader
-from misstep.readers.times import to_time
+from misstep.readers.times import milliseconds_between, to_time
 from misstep.sqltext import sql_file
-from misstep.tables import COUNT, REAL, TEXT
+from misstep.tables import TEXT
 
 #: Top-level fields, in lower case and without separators. Every other field becomes an attribute.
 _FIELDS = {
@@ -155,8 +155,8 @@ def _spans(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Table:
     return with_columns(spans, attributes=members.concat(spans["attributes"], facts))
 
 
-def _durations(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.ChunkedArray:
-    clocked = pc.divide(pc.subtract(rows["ended_at"], rows["started_at"]).cast(COUNT).cast(REAL, safe=False), 1000)
+def _durations(rows: pa.Table, con: duckdb.DuckDBPyConnection) -> pa.Array | pa.ChunkedArray:
+    clocked = milliseconds_between(rows["started_at"], rows["ended_at"])
     if rows["elapsed"].null_count == len(rows):
         return clocked
     return pc.coalesce(

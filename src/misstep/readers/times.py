@@ -58,6 +58,10 @@ def to_time(values: pa.Array | pa.ChunkedArray, con: duckdb.DuckDBPyConnection) 
     return times
 
 
+def milliseconds_between(starts: pa.Array | pa.ChunkedArray, ends: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return whole(pc.divide(pc.subtract(ends, starts).cast(COUNT).cast(REAL, safe=False), 1000))
+
+
 def spelt_time(text: str) -> datetime:
     """One time in any of the spellings beyond ISO 8601. Anything else is a ValueError."""
     return datetime.strptime(text, _spelling(re.sub(r"\d", "1", text[:40])))

@@ -12,10 +12,10 @@ from misstep.redaction.fields import (
     NAME,
     NAMING_KEY,
     PART_CONTENT,
-    PERSONAL,
     REASONING,
     SECRET,
     Rule,
+    is_personal,
     snake_case,
 )
 from misstep.redaction.sites import REASONING_TYPE
@@ -29,7 +29,6 @@ from misstep.redaction.syntax import (
 if TYPE_CHECKING:
     from misstep.redaction.scanner import Scanner
 
-_PERSONAL = re.compile(PERSONAL)
 _REASONING_TYPE = re.compile(REASONING_TYPE)
 _SCHEME = re.compile(rb"(?i)(?:bearer|basic|token|digest|apikey) +(?=\S+\Z)")
 _PARTS_OF_A_MESSAGE = {"role", "content", "tool_calls", "refusal", "reasoning_details"}
@@ -110,7 +109,7 @@ class Editor(ABC):
         if "reasoning" in members and not _PARTS_OF_A_MESSAGE.isdisjoint(members):
             rules["reasoning"] = REASONING
         is_identifier = re.match("[a-z]", self._string(members.get("name")))  # a tool's name, most likely
-        if not is_identifier and any(map(_PERSONAL.fullmatch, members)):
+        if not is_identifier and any(map(is_personal, members)):
             rules["name"] = NAME
         first = self._string(members.get("first"))
         if {"family", "given"} <= members.keys() or ("last" in members and first.isalpha() and not first.islower()):

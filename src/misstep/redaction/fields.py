@@ -83,6 +83,8 @@ PERSON = "(?:" + "|".join(_PEOPLE.split()) + ")"
 #: A ``name`` beside one of these is a person's.
 PERSONAL = "(?:e_?mail(?:_address)?|(?:phone|mobile)(?:_number)?|dob|birth_?(?:day|date)|date_of_birth|ssn)"
 
+is_personal = re.compile(PERSONAL).fullmatch
+
 #: In an object such as ``{"name": "password", "value": …}``: the keys of both members, and what may follow the name.
 NAMING_KEY, HOLDING_KEY = (
     "(?:(?:parameter_?)?(?:name|key)|field|label|selector|element)",

@@ -10,10 +10,10 @@ from misstep.redaction.editing import Edit, Editor
 from misstep.redaction.fields import (
     LONGEST_JUDGED,
     NAME,
-    PERSONAL,
     REASONING,
     SECRET,
     Rule,
+    is_personal,
     snake_case,
 )
 from misstep.redaction.grids import Grid, entry
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 
 _PSEUDONYM = re.compile(f"({PSEUDONYM.pattern})".encode())
 _ESCAPE = re.compile(ESCAPE.encode())
-_PERSONAL = re.compile(PERSONAL)
 #: Follows a field's name in prose or code, where it is no value: "token: expired", "password: str".
 _NOT_A_SECRET = re.compile(
     rb"(?i:an?|the|is|are|not?|yes|must|should|please|your?|it|this|that|required|optional|missing|invalid|incorrect"
@@ -301,7 +300,7 @@ class Scan(Editor):
                 return at
         grid = Grid(self.source, site.start(), stop)
         names = [snake_case(heading) for heading in grid.headings]
-        of_people = any(map(_PERSONAL.fullmatch, names))
+        of_people = any(map(is_personal, names))
         rules = [self.scanner.rules.at(name) or (NAME if name == "name" and of_people else None) for name in names]
         if not any(rules):
             return at

@@ -87,10 +87,6 @@ class Sides:
         """The baseline's weighted mean, then the candidate's."""
         return np.bincount(self.side, self.weight * values) / self._totals.weight
 
-    def rates(self, events: Mask) -> Floats:
-        """`means` for flags. It costs less, the fewer are set."""
-        return np.bincount(self.side[events], self.weight[events], 2) / self._totals.weight
-
     def difference(self, events: Mask, *, confidence: float = 0.95) -> Difference:
         """Newcombe's interval, which joins two Wilson intervals, at the effective n of the difference."""
         places = np.flatnonzero(events)

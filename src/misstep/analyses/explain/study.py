@@ -226,7 +226,7 @@ def _doubt(study: _Study, sides: Sides, rates: "pd.DataFrame", verdict: str, con
     if not disputed.any():
         return ""
     overturned = study.data.failed ^ disputed
-    (before, after), difference = sides.rates(overturned), sides.difference(overturned, confidence=confidence)
+    (before, after), difference = sides.means(overturned), sides.difference(overturned, confidence=confidence)
     other = _verdict(difference)
     if other == verdict and not (is_material(rates.iloc[0], before) or is_material(rates.iloc[1], after)):
         return ""
@@ -239,7 +239,7 @@ def _doubt(study: _Study, sides: Sides, rates: "pd.DataFrame", verdict: str, con
 
 def _change(sides: Sides, events: np.ndarray, confidence: float) -> dict[str, Any]:
     difference = sides.difference(events, confidence=confidence)
-    return dict(zip((*_CHANGE, "p_value"), (*sides.rates(events), *difference[:4]), strict=True))
+    return dict(zip((*_CHANGE, "p_value"), (*sides.means(events), *difference[:4]), strict=True))
 
 
 def _causes(study: _Study, sides: Sides, names: list[str], confidence: float, improved: bool) -> "pd.DataFrame":
@@ -258,7 +258,7 @@ def _causes(study: _Study, sides: Sides, names: list[str], confidence: float, im
             step = moves.idxmax() if len(moves) else None
             at_step = np.zeros_like(events)
             at_step[members.place[members.step == step]] = True
-            part = (step, *sides.rates(at_step)) if len(moves) else (None, np.nan, np.nan)
+            part = (step, *sides.means(at_step)) if len(moves) else (None, np.nan, np.nan)
             yield dict(zip((*names, *_STEP), (*key, *part), strict=True)) | _change(sides, events, confidence)
 
     table = _frame(list(rows()), (*names, *_CHANGE, "p_value", *_STEP))

@@ -46,9 +46,7 @@ def opening_requests(frames: Frames, wanted: pa.ChunkedArray) -> pa.ChunkedArray
     said = asking["input"].take(pc.index_in(frames.landmarks["run"], asking["run"].combine_chunks()))
 
     unread = pc.and_(wanted, frames.landmarks["first_user"].is_null())
-    root, prompt = (
-        frames.steps["input"].take(pc.if_else(unread, frames.landmarks[at], None)) for at in ("root", "first_model")
-    )
+    root, prompt = (_input_at(frames, landmark, unread) for landmark in ("root", "first_model"))
     # A structured root input tends to hold ids of the run as well, so the prompt is the better witness.
     recorded = pc.coalesce(pc.if_else(pc.starts_with(root, "{"), None, root), prompt, root)
     return pc.coalesce(said, translate(whole(recorded), _latest_request))
@@ -60,10 +58,13 @@ def prompts(frames: Frames) -> pa.Array:
     A chat log keeps that prompt on its root, where other recorders keep the request.
     """
     is_chat = pc.equal(frames.at("root", "span_id")["span_id"], CHAT_ROOT)
-    start = pc.utf8_slice_codeunits(frames.steps["input"], 0, 60).take(
-        pc.if_else(is_chat, frames.landmarks["root"], None)
-    )
+    start = pc.utf8_slice_codeunits(_input_at(frames, "root", is_chat), 0, 60)
     return pc.fill_null(translate(whole(start), lambda text: _digest(re.sub(r"\d+", "", text))), "")
+
+
+def _input_at(frames: Frames, landmark: str, wanted: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For each run, the input of the step at a landmark. Prompts are long, so only the ``wanted`` ones are copied."""
+    return frames.steps["input"].take(pc.if_else(wanted, frames.landmarks[landmark], None))
 
 
 def task_ids(requests: pa.ChunkedArray) -> pa.Array:

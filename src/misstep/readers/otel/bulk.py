@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from misstep.arrays import mask, translate
 from misstep.readers.members import entries, filtered, members, parsed
-from misstep.readers.times import to_time
+from misstep.readers.times import milliseconds_between, to_time
 from misstep.sqltext import literal
-from misstep.tables import COUNT, FLAG, REAL, TEXT, TIME
+from misstep.tables import COUNT, FLAG, TEXT, TIME
 
 TRACE_ID_BYTES, SPAN_ID_BYTES = 16, 8
 #: An event as the Python SDK and Phoenix write it.
@@ -74,7 +74,7 @@ def span_columns(
 ) -> dict[str, pa.Array]:
     """The columns that place a span in its tree and in time."""
     started_at = times(start, con)
-    duration_ms = pc.divide(pc.subtract(times(end, con), started_at).cast(COUNT).cast(REAL, safe=False), 1000)
+    duration_ms = milliseconds_between(started_at, times(end, con))
     return {
         "trace_id": hex_ids(trace_id, TRACE_ID_BYTES),
         "span_id": hex_ids(span_id, SPAN_ID_BYTES),

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from misstep.arrays import without_empty
 from misstep.engine import query
 from misstep.readers.members import concat, from_columns, members
 from misstep.readers.otel import bulk
@@ -159,7 +160,7 @@ def _logs(numbers: np.ndarray, resource_logs: pa.ListArray, con: duckdb.DuckDBPy
             "record": numbers[record_of[resource_of[scope_of]]],
             "trace_id": bulk.hex_ids(log["traceId"], bulk.TRACE_ID_BYTES),
             "span_id": bulk.hex_ids(log["spanId"], bulk.SPAN_ID_BYTES),
-            "type": pc.coalesce(pc.if_else(pc.equal(log["eventName"], ""), None, log["eventName"]), named, "log"),
+            "type": pc.coalesce(without_empty(log["eventName"]), named, "log"),
             "occurred_at": pc.coalesce(
                 *(bulk.times(log[name], con) for name in ("timeUnixNano", "observedTimeUnixNano"))
             ),
